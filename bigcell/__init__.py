@@ -1,0 +1,1 @@
+"""Instance labels and a lineage tree from 3D+t movies of fluorescent nuclei."""

@@ -1,0 +1,1 @@
+"""Block grids, scratch arrays and the workers that run a task per block."""

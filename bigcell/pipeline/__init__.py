@@ -1,0 +1,1 @@
+"""Which stage runs when, and what is already done."""

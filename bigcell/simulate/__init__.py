@@ -1,0 +1,1 @@
+"""Movies of nuclei whose truth is known."""
