@@ -3,6 +3,8 @@
 Every row must have a column that uses it alone. Limits count work, never seconds, so results repeat.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
@@ -87,7 +89,8 @@ def _solve_program(cover: csr_array, costs: NDArray, is_track: NDArray) -> tuple
 
 def _run(name: str, cover: csr_array, costs: NDArray) -> tuple[NDArray | None, float]:
     """The solution, if one was found, and a lower bound on the cost."""
-    model, once, count = ortools.ModelBuilderHelper(), np.ones(cover.shape[0]), len(costs)
+    model: Any = ortools.ModelBuilderHelper()  # the stubs' array types are malformed
+    once, count = np.ones(cover.shape[0]), len(costs)
     matrix = csr_matrix(cover, dtype=np.float64)
     model.fill_model_from_sparse_data(
         np.zeros(count), np.ones(count), costs.astype(float), once, once, matrix
@@ -95,7 +98,7 @@ def _run(name: str, cover: csr_array, costs: NDArray) -> tuple[NDArray | None, f
     integer = name == "scip"
     for column in range(count if integer else 0):
         model.set_var_integrality(column, True)
-    solver = ortools.ModelSolverHelper(name)
+    solver: Any = ortools.ModelSolverHelper(name)
     solver.set_solver_specific_parameters(LIMITS[name])
     solver.solve(model)
     if solver.status() == ortools.SolveStatus.OPTIMAL:

@@ -40,7 +40,11 @@ def movie_features(cloud: Cloud, before: Cloud | None, habits: Habits, future: F
         np.log(habits.residual / 0.15),
         np.log(habits.growth / 0.1) / 2,
         30 / (30 + cells),
-        np.log((habits.appeared + future.appeared + 0.3) / (cells + 30) + 1e-3) / 2 + 2,
+        np.log((habits.appeared + future.appeared + 0.3) / (cells + 30) + 2e-4) / 2 + 2,
+        np.log((habits.ended + 0.3) / (habits.cells + 30) + 2e-4) / 2 + 2,
+        np.log(habits.outliers + 0.003) / 2 + 2,
+        np.log(habits.parting / 0.5),
+        6 / (6 + habits.daughters),
         np.log((habits.divided + future.divided + 0.6) / (cells + 30) + 1e-3) / 2 + 2,
     ]
     return np.array(values, np.float32)
@@ -160,6 +164,8 @@ def division_features(scene: Scene, events: Events) -> NDArray:
         _ratio(length(far), typical),
         _ratio(apart, spacing) * 2,
         _ratio(apart, 4 * typical),
+        _ratio(apart, 2 * scene.habits.parting * spacing) * 2,
+        _soft((growth - float(np.log(2 * scene.habits.inheritance))) * 3),
         _ratio(2 * apart, cloud.nearest[j] + cloud.nearest[k] + 0.01 * spacing) * 2,
         _ratio(2 * apart, cloud.spacing[j] + cloud.spacing[k]) * 2,
         _girth(tracks.volume[i], apart + 0.05 * spacing, cloud.flat),

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from bigcell.track.cloud import Cloud
 from bigcell.track.vectors import length, median, rows
 
+FADING = 0.93  # per frame
+
 
 @dataclass(frozen=True)
 class Tracks:
@@ -32,7 +34,7 @@ class Tracks:
     seen: NDArray  # detections since the lineage appeared
     age: NDArray  # frames since the track began
     born: NDArray  # 1 if it began in a division, so that its age is the cell's
-    mother_age: NDArray  # the mother's age when she divided; 0 without one
+    mother_age: NDArray  # the mother's age when she divided; 0 if unknown
     from_start: NDArray  # 1 if the lineage began when there was no earlier frame to come from
 
     def __len__(self) -> int:
@@ -70,9 +72,14 @@ class Habits:
     axes: tuple[float, ...] = (1.0, 1.0, 1.0)  # each axis's mean share of it
     growth: float = 0.1  # median absolute change in log volume
     flicker: float = 0.1  # the same for brightness
-    cycle: float = 0.0  # mean age of mothers; 0 until one has divided
-    cells: float = 0.0  # these three are sums that fade with time
+    outliers: float = 0.02  # share of the residuals that are over four times the median
+    cycle: float = 0.0  # median age of mothers; 0 until one has been followed from birth
+    parting: float = 0.5  # median distance of a new daughter from her mother, in spacings
+    inheritance: float = 0.5  # median share of the mother's volume that she has
+    daughters: int = 0  # how many those two rest on
+    cells: float = 0.0  # these four are sums that fade with time
     appeared: float = 0.0
+    ended: float = 0.0
     divided: float = 0.0
 
 
@@ -129,14 +136,19 @@ def extend_tracks(
         seen=old.seen[i] * linked + 1,
         age=age * same,
         born=old.born[i] * same + daughter,
-        mother_age=old.mother_age[i] * same + age * daughter,
+        mother_age=old.mother_age[i] * same + age * old.born[i] * daughter,
         from_start=old.from_start[i] * linked,
     )
 
 
-def update_habits(habits: Habits, old: Tracks, new: Tracks, sources: NDArray, arrivals: Arrivals) -> Habits:
+def update_habits(
+    habits: Habits, old: Tracks, new: Tracks, sources: NDArray, arrivals: Arrivals, ended: int
+) -> Habits:
     steady = np.flatnonzero((sources >= 0) & (new.age > 0))
-    mothers = new.mother_age[(new.age == 0) & (new.born > 0)]
+    daughters = np.flatnonzero((sources >= 0) & (new.age == 0))
+    mothers = new.mother_age[daughters][new.mother_age[daughters] > 0]
+    residuals = length(new.residual) / new.spacing
+    outlying = np.count_nonzero(residuals[steady] > 4 * habits.residual)
     axes, cycle = np.array(habits.axes), habits.cycle
     if len(steady):
         spread = np.abs(rows(new.residual, steady)).sum(axis=0) + 1e-9
@@ -145,14 +157,21 @@ def update_habits(habits: Habits, old: Tracks, new: Tracks, sources: NDArray, ar
         cycle += (len(mothers) / (len(mothers) + 10) if cycle else 1) * (median(mothers) - cycle)
     flicker = new.brightness[steady] - old.brightness[sources[steady]]
     return Habits(
-        residual=blend(habits.residual, length(rows(new.residual, steady)) / new.spacing[steady], 0.004),
+        residual=blend(habits.residual, residuals[steady], 0.004),
         axes=tuple(axes),
         growth=blend(habits.growth, np.abs(new.volume[steady] - old.volume[sources[steady]]), 0.01),
         flicker=blend(habits.flicker, np.abs(flicker), 0.01),
+        outliers=(300 * habits.outliers + float(outlying)) / (300 + len(steady)),
         cycle=cycle,
-        cells=0.85 * habits.cells + len(new),
-        appeared=0.85 * habits.appeared + float(arrivals.appearing.sum()),
-        divided=0.85 * habits.divided + float(arrivals.daughter.sum()) / 2,
+        parting=blend(habits.parting, residuals[daughters], 0.02),
+        inheritance=blend(
+            habits.inheritance, np.exp(new.volume[daughters] - old.volume[sources[daughters]]), 0.1
+        ),
+        daughters=habits.daughters + len(daughters),
+        cells=FADING * habits.cells + len(new),
+        appeared=FADING * habits.appeared + float(arrivals.appearing.sum()),
+        ended=FADING * habits.ended + ended,
+        divided=FADING * habits.divided + float(arrivals.daughter.sum()) / 2,
     )
 
 

@@ -13,7 +13,7 @@ from bigcell.track.features import Scene
 from bigcell.track.flow import Matches
 from bigcell.track.frames import LONGEST_LINK
 from bigcell.track.hindsight import LOOKAHEAD, Future, look_ahead, with_following
-from bigcell.track.history import Arrivals, Habits, Tracks, begin_tracks, extend_tracks, update_habits
+from bigcell.track.history import Arrivals, Habits, begin_tracks, extend_tracks, update_habits
 from bigcell.track.marginals import SCORE_LIMIT, event_probabilities
 from bigcell.track.model import CostModel, Problem, beside_movie
 from bigcell.track.motion import Motion, Step
@@ -118,11 +118,12 @@ class Pass:
     def _advance(self, scene: Scene, sources: NDArray, arrivals: Arrivals, rejected: NDArray) -> None:
         old, cloud = scene.tracks, scene.cloud
         new = replace(extend_tracks(old, cloud, sources, arrivals, scene.expected.typical), rejected=rejected)
-        self._habits = update_habits(scene.habits, old, new, sources, arrivals)
         lost = ~old.rejected & (cloud.t - old.t < LONGEST_LINK)
         lost[sources[sources >= 0]] = False
+        ended = int(np.count_nonzero(lost[: len(scene.before)]))
+        self._habits = update_habits(scene.habits, old, new, sources, arrivals, ended)
         drifted = replace(old, positions=old.positions + scene.expected.flow.near)
-        self._tracks: Tracks = new.followed_by(drifted, np.flatnonzero(lost))
+        self._tracks = new.followed_by(drifted, np.flatnonzero(lost))
 
 
 def _describe(scene: Scene, events: Events) -> Problem:

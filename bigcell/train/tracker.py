@@ -14,8 +14,8 @@ from bigcell.train.tracker_fit import fit_classifier, fit_events
 from bigcell.train.tracker_movies import AXES, as_lineage, parent_rows, random_movie
 from bigcell.train.tracker_simulation import simulate_lineage
 
-CELLS_PER_MOVIE = 5000
-SIMULATED_SHARE = 0.25
+CELLS_PER_MOVIE = 3000
+SIMULATED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,9 @@ def _checked(table: pd.DataFrame, number: int) -> pd.DataFrame:
     missing = [name for name in ("id", "t", *AXES, "parent") if name not in table]
     if missing:
         raise InputError(f"lineage {number} lacks the columns {', '.join(missing)}")
+    numbers = table.select_dtypes("number")
+    if any(name not in numbers for name in ("t", *AXES)):
+        raise InputError(f"lineage {number} must hold numbers in t, z, y and x")
     lineage = as_lineage(table).reset_index(drop=True)
     if not lineage["id"].is_unique or not np.isfinite(lineage[AXES].to_numpy()).all():
         raise InputError(f"lineage {number} needs a unique id and a finite z, y and x in every row")

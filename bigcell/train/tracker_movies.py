@@ -118,7 +118,7 @@ def merge_detections(lineage: pd.DataFrame, share: float, rng: Generator) -> pd.
 
 def random_movie(lineage: pd.DataFrame, cells: int, rng: Generator) -> Movie:
     """A stretch of `lineage` with up to about `cells` detections, as some microscope and segmenter saw it."""
-    stride = min(int(rng.choice([1, 1, 1, 2, 3, 3, 4])), max(lineage["t"].nunique() // 3, 1))
+    stride = min(int(rng.choice([1, 1, 1, 1, 2, 3, 3, 4])), max(lineage["t"].nunique() // 3, 1))
     lineage = every_nth_frame(lineage, stride, int(rng.choice(lineage["t"])) % stride)
     lineage, field = _random_view(_random_stretch(lineage, cells, rng), rng)
     lineage = _random_measurements(lineage, rng)
@@ -141,7 +141,9 @@ def random_movie(lineage: pd.DataFrame, cells: int, rng: Generator) -> Movie:
 def _random_stretch(lineage: pd.DataFrame, cells: int, rng: Generator) -> pd.DataFrame:
     times = lineage["t"].to_numpy()
     middle = rng.choice(times if rng.random() < 0.75 else np.unique(times))
-    frames = rng.integers(2, 7) if rng.random() < 0.25 else np.clip(cells // (times == middle).sum(), 6, 45)
+    # Only long movies show cell cycles; short ones have neither a past nor a future to lean on.
+    lengths = [rng.integers(2, 7), np.clip(cells // (times == middle).sum(), 6, 40), 100]
+    frames = min(rng.choice(lengths, p=[0.35, 0.5, 0.15]), max(10 * cells // (times == middle).sum(), 6))
     start = max(min(middle - frames // 2, times.max() + 1 - frames), times.min())
     return keep_rows(lineage, (times >= start) & (times < start + frames))
 
