@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from bigcell.track.cloud import Cloud, nearest_rows
-from bigcell.track.vectors import median
+from bigcell.track.vectors import length, median
 
 SAMPLE = 96
 FEWEST_TO_TURN = 10  # fewer points fit some rotation by chance
 FEWEST_TO_JUMP = 4
-POOR_FIT = 0.3  # in spacings; unrelated frames give about 0.45
+POOR_FIT = 0.36  # in spacings; unrelated frames give about 0.45
 
 
 def align(before: Cloud, after: Cloud, guesses: list[NDArray], usual_misfit: float) -> tuple[NDArray, float]:
@@ -20,7 +20,7 @@ def align(before: Cloud, after: Cloud, guesses: list[NDArray], usual_misfit: flo
 
     Earlier guesses are preferred. Large motions are searched for only if the fit is unusually poor.
     """
-    sample = np.linspace(0, len(before) - 1, min(SAMPLE, len(before))).astype(int)
+    sample = _sample(len(before))
     points, spacing = before.positions[sample], before.spacing[sample]
 
     def misfit(moved: NDArray) -> float:
@@ -35,8 +35,8 @@ def align(before: Cloud, after: Cloud, guesses: list[NDArray], usual_misfit: flo
     if count >= FEWEST_TO_TURN:
         turn, shift = _closest_point_fit(start[sample], after, turn, shift, rounds=3)
     fit = misfit(start[sample] @ turn + shift)
-    if fit > min(POOR_FIT, 2 * usual_misfit + 0.1) and fit > 1.3 * usual_misfit:
-        motions = list(_large_motions(before, after, points, count >= FEWEST_TO_TURN))
+    if fit > min(POOR_FIT, 1.3 * usual_misfit + 0.1):
+        motions = list(_large_motions(before, after, count >= FEWEST_TO_TURN))
         misfits = [misfit(points @ turn + shift) for turn, shift in motions]
         best = int(np.argmin(misfits))
         # The fewer the points, the likelier that one of many tries fits by chance.
@@ -64,22 +64,31 @@ def _closest_point_fit(
     return turn, shift
 
 
-def _large_motions(
-    before: Cloud, after: Cloud, points: NDArray, turning: bool
-) -> Iterator[tuple[NDArray, NDArray]]:
+def _large_motions(before: Cloud, after: Cloud, turning: bool) -> Iterator[tuple[NDArray, NDArray]]:
     centre, new_centre = before.positions.mean(axis=0), after.positions.mean(axis=0)
+    outwards = before.positions[np.argsort(length(before.positions - centre), kind="stable")]
     # Tissue that fills the field keeps its centre through a jump, so also try the shifts that take a few
     # central cells onto each cell around them.
-    anchors = before.positions[nearest_rows(before.tree, centre, 3)[1][0]]
     landings = after.positions[nearest_rows(after.tree, new_centre, 200)[1][0]]
-    shifts = np.vstack([new_centre - centre, (landings[:, None] - anchors).reshape(-1, 3)])
-    probes = before.positions[nearest_rows(before.tree, centre, 24)[1][0]]
-    distances = after.tree.query(probes + shifts[:, None])[0]
+    shifts = np.vstack([new_centre - centre, (landings[:, None] - outwards[:3]).reshape(-1, 3)])
+    distances = after.tree.query(outwards[:24] + shifts[:, None])[0]
     promising = np.argsort(np.minimum(distances, median(before.spacing)).sum(axis=1), kind="stable")[:3]
-    for shift in shifts[[0, *promising]]:
-        yield _closest_point_fit(points, after, np.eye(3), shift, rounds=6) if turning else (np.eye(3), shift)
-    if turning:
-        for axis in np.eye(3)[: 1 if before.flat else 3]:
-            for degrees in (-45, -30, -15, 15, 30, 45):
-                turn = Rotation.from_rotvec(degrees * axis, degrees=True).as_matrix()
-                yield _closest_point_fit(points, after, turn, new_centre - centre @ turn, rounds=6)
+    starts = [(np.eye(3), shift) for shift in shifts[[0, *promising]]]
+    if not turning:
+        yield from starts
+        return
+    for axis in np.eye(3)[: 1 if before.flat else 3]:
+        for degrees in (-40, -20, 20, 40):
+            turn = Rotation.from_rotvec(degrees * axis, degrees=True).as_matrix()
+            starts.append((turn, new_centre - centre @ turn))
+    for turn, shift in starts:
+        # A wrong angle displaces the central cells least, so the fit starts with them and grows outwards.
+        count = 8
+        while count < len(outwards):
+            count = min(4 * count, len(outwards))
+            turn, shift = _closest_point_fit(outwards[_sample(count)], after, turn, shift, rounds=4)
+        yield turn, shift
+
+
+def _sample(count: int) -> NDArray:
+    return np.linspace(0, count - 1, min(SAMPLE, count)).astype(int)

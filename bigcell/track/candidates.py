@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
+from bigcell.kernels import kernel
 from bigcell.track.cloud import Cloud, nearest_rows
 from bigcell.track.flow import Flow, Matches, local_flow
 from bigcell.track.frames import LONGEST_LINK
@@ -65,31 +66,54 @@ def forecast(tracks: Tracks, motion: Motion, matches: Matches, cloud: Cloud, hab
 
 
 def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: float | None) -> Events:
-    candidates, typical = expected.candidates, expected.typical
-    residuals = rows(cloud.positions, candidates)
-    residuals -= (tracks.positions + expected.flow.near)[:, None]
-    distances = length(residuals).astype(np.float32)
-    distances[tracks.rejected | (cloud.t - tracks.t > LONGEST_LINK)] = np.inf
-
-    # A candidate stays if it is not much further than the best that its track, or its detection, has.
-    closest = np.full(len(cloud), np.inf, np.float32)
-    np.minimum.at(closest, candidates.ravel(), distances.ravel())
+    typical, predicted = expected.typical, tracks.positions + expected.flow.near
     slack = np.minimum(0.3 * tracks.spacing + 3.5 * typical, 12 * typical + 0.15 * tracks.spacing)
-    reach = (2.5 * tracks.spacing + 6 * typical)[:, None] if max_distance is None else max_distance
-    best = np.maximum(closest[candidates], distances.min(axis=1)[:, None])
-    kept = np.flatnonzero((distances <= best + slack[:, None]) & (distances <= reach))
-    source = kept // candidates.shape[1]
-    kept = kept[
-        np.argsort(source + distances.ravel()[kept] / (distances.ravel()[kept].max(initial=0) * 2.0 + 1))
-    ]
-    target, residual = candidates.ravel()[kept], rows(residuals.reshape(-1, 3), kept).astype(np.float32)
+    reach = (
+        2.5 * tracks.spacing + 6 * typical if max_distance is None else np.full_like(typical, max_distance)
+    )
+    reach[tracks.rejected | (cloud.t - tracks.t > LONGEST_LINK)] = -1
+    kept, distances = expected.candidates.copy(), np.empty(expected.candidates.shape, np.float32)
+    _shortlist(predicted, cloud.positions, slack, reach, kept, distances, np.full(len(cloud), np.inf))
+    source, target = np.nonzero(kept >= 0)[0], kept[kept >= 0]
+    residual = (rows(cloud.positions, target) - rows(predicted, source)).astype(np.float32)
 
     first, second = _pairs_of_links(source, len(tracks))
     middle = length(rows(residual, first) + rows(residual, second)) / 2
-    plausible = middle <= (0.45 * tracks.spacing + 3 * typical)[source[first]]
+    plausible = middle <= (0.55 * tracks.spacing + 3 * typical)[source[first]]
     first, second = first[plausible], second[plausible]
     cover = _cover(len(tracks), len(cloud), source, target, first, second)
     return Events(source, target, residual, first, second, cover)
+
+
+@kernel
+def _shortlist(
+    predicted: NDArray,
+    positions: NDArray,
+    slack: NDArray,
+    reach: NDArray,
+    candidates: NDArray,
+    distances: NDArray,
+    closest: NDArray,
+) -> None:
+    """Sort each track's candidates by distance, and strike out with -1 those beyond its reach, or more than
+    its slack further than the best that both the track and the detection have."""
+    for i in range(len(candidates)):
+        for k in range(candidates.shape[1]):
+            j, squared = candidates[i, k], 0.0
+            for axis in range(3):
+                squared += (positions[j, axis] - predicted[i, axis]) ** 2
+            distance = np.sqrt(squared)
+            if distance <= reach[i]:
+                closest[j] = min(closest[j], distance)
+            place = k
+            while place > 0 and distances[i, place - 1] > distance:
+                candidates[i, place], distances[i, place] = candidates[i, place - 1], distances[i, place - 1]
+                place -= 1
+            candidates[i, place], distances[i, place] = j, distance
+    for i in range(len(candidates)):
+        for k in range(candidates.shape[1]):
+            if distances[i, k] > min(max(distances[i, 0], closest[candidates[i, k]]) + slack[i], reach[i]):
+                candidates[i, k] = -1
 
 
 def _pairs_of_links(source: NDArray, tracks: int) -> tuple[NDArray, NDArray]:

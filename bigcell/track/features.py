@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from bigcell.track.candidates import Events, Forecast
 from bigcell.track.cloud import Cloud
 from bigcell.track.hindsight import LOOKAHEAD, Future
-from bigcell.track.history import Habits, Tracks, or_zero
+from bigcell.track.history import Arrivals, Habits, Tracks, or_zero
+from bigcell.track.model import Problem, beside_movie
 from bigcell.track.vectors import dot, length, median, rows
 
 
@@ -23,6 +24,19 @@ class Scene:
     habits: Habits
     future: Future
     field: NDArray | None
+
+
+def describe(scene: Scene, events: Events) -> Problem:
+    return Problem(
+        events=events,
+        track_ids=scene.tracks.ids,
+        cell_ids=scene.cloud.ids,
+        movie=movie_features(scene.cloud, scene.before, scene.habits, scene.future),
+        tracks=track_features(scene),
+        cells=cell_features(scene.cloud, scene.habits, scene.future, scene.field),
+        links=link_features(scene, events),
+        divisions=division_features(scene, events),
+    )
 
 
 def movie_features(cloud: Cloud, before: Cloud | None, habits: Habits, future: Future) -> NDArray:
@@ -68,6 +82,7 @@ def track_features(scene: Scene) -> NDArray:
         _ratio(length(tracks.usual_residual), typical) * (tracks.seen > 1),
         np.log(tracks.restlessness + 0.1),
         tracks.certainty,
+        _doubt(tracks.certainty) / 2,
         2 / tracks.seen,
         tracks.from_start / tracks.seen,
         tracks.born,
@@ -96,6 +111,7 @@ def cell_features(cloud: Cloud, habits: Habits, future: Future, field: NDArray |
         1 - future.survived / future.frames if future.frames else 0,
         (future.survived == 0) * (future.frames > 0),
         future.certainty,
+        _doubt(future.certainty) / 2 if future.frames else 0,
         future.divides_next,
         future.divides_soon,
         _ratio(length(future.residual), typical) * (future.certainty > 0),
@@ -182,9 +198,35 @@ def division_features(scene: Scene, events: Events) -> NDArray:
         np.log1p(np.abs(imbalance) * 8),
         np.log1p(np.abs(future.usual_volume[j] - future.usual_volume[k]) * 8),
         np.abs(future.growth[j] - future.growth[k]) * 2,
+        # The pieces of a nucleus that was cut in two do not both last, and the one that does is whole again.
+        (np.minimum(future.survived[j], future.survived[k]) == 0) * (future.frames > 0),
+        np.exp(
+            -5 * np.abs(np.maximum(future.usual_volume[j], future.usual_volume[k]) - tracks.usual_volume[i])
+        ),
         np.log1p(np.abs(cloud.brightness[j] - cloud.brightness[k]) / scene.habits.flicker),
         _soft(((cloud.brightness[j] + cloud.brightness[k]) / 2 - tracks.brightness[i]) * 3),
     )
+
+
+def confidence_features(
+    problem: Problem, chosen: NDArray, likelihood: NDArray, arrivals: Arrivals, earlier: Arrivals
+) -> NDArray:
+    """For the `chosen` links, given each link's `likelihood` and what this pass and the one before decided."""
+    events, tracks = problem.events, len(problem.tracks)
+    i, j, p = events.source[chosen], events.target[chosen], likelihood[chosen]
+    # Chances that the track has elsewhere are doubts about this link too.
+    elsewhere = np.abs(np.bincount(events.source, likelihood, tracks)[i] - np.bincount(i, p, tracks)[i])
+    own = _table(
+        np.log(p + 1e-4) / 3,
+        _doubt(p),
+        _doubt(1 - elsewhere),
+        arrivals.daughter[j],
+        np.bincount(i, minlength=tracks)[i] - 1,
+        earlier.parents[j] != arrivals.parents[j],
+        _doubt(earlier.certainty[j]),
+        problem.links[chosen, 0],
+    )
+    return beside_movie(problem.movie, own, rows(problem.tracks, i), rows(problem.cells, j))
 
 
 def _table(*columns: NDArray | float) -> NDArray:
@@ -197,6 +239,10 @@ def _table(*columns: NDArray | float) -> NDArray:
 
 def _ratio(value: NDArray, unit: NDArray | float) -> NDArray:
     return np.log(value / unit + 0.1)
+
+
+def _doubt(certainty: NDArray) -> NDArray:
+    return np.log(np.maximum(1 - certainty, 0) + 1e-5) / 3 + 2
 
 
 def _soft(value: NDArray) -> NDArray:

@@ -50,7 +50,7 @@ def follow_motion(frames: Iterable[Detections]) -> Iterator[tuple[Step, Matches 
             if picture is not None and frame.thumbnail is not None:
                 guesses.insert(0, image_flow(picture, frame.thumbnail, before.positions))
             base, misfit = align(before, cloud, guesses, usual_misfit)
-            usual_misfit = (usual_misfit + misfit) / 2
+            usual_misfit += (0.5 if misfit < usual_misfit else 0.2) * (misfit - usual_misfit)
             candidates = nearest_rows(cloud.tree, before.positions + base, CANDIDATES)[1]
             motion = Motion(before, base.astype(np.float32), candidates)
             matches, landings = _match_nearest(motion, cloud)

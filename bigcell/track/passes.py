@@ -15,7 +15,7 @@ from bigcell.track.frames import LONGEST_LINK
 from bigcell.track.hindsight import LOOKAHEAD, Future, look_ahead, with_following
 from bigcell.track.history import Arrivals, Habits, begin_tracks, extend_tracks, update_habits
 from bigcell.track.marginals import SCORE_LIMIT, event_probabilities
-from bigcell.track.model import CostModel, Problem, beside_movie
+from bigcell.track.model import CostModel, beside_movie
 from bigcell.track.motion import Motion, Step
 from bigcell.track.solve import solve
 from bigcell.track.vectors import best_of_groups, length, rows
@@ -58,7 +58,7 @@ class Pass:
             if step.motion is None or draft.matches is None:
                 yield self._begin(step, cloud, future)
             else:
-                yield self._link(step, cloud, step.motion, draft.matches, future)
+                yield self._link(draft, cloud, step.motion, draft.matches, future)
 
     def _begin(self, step: Step, cloud: Cloud, future: Future) -> Outcome:
         arrivals = Arrivals.unexplained(len(cloud))
@@ -68,12 +68,14 @@ class Pass:
         self._tracks = replace(begin_tracks(cloud, True), rejected=rejected)
         return Outcome(step, None, arrivals, rejected)
 
-    def _link(self, step: Step, cloud: Cloud, motion: Motion, matches: Matches, future: Future) -> Outcome:
+    def _link(
+        self, draft: Outcome, cloud: Cloud, motion: Motion, matches: Matches, future: Future
+    ) -> Outcome:
         tracks, habits = self._tracks, self._habits
         expected = forecast(tracks, motion, matches, cloud, habits)
         scene = Scene(motion.before, cloud, tracks, expected, habits, future, self.field)
         events = list_events(tracks, expected, cloud, self.max_distance)
-        problem = _describe(scene, events)
+        problem = features.describe(scene, events)
         scores = self.model.scores(problem)
         _, appearing, single, dividing = events.split(
             event_probabilities(events.cover, scores)[0], len(tracks)
@@ -101,11 +103,13 @@ class Pass:
         rejected = self._reject(cloud, arrivals, problem.movie, problem.cells)
         self._advance(scene, sources, arrivals, rejected)
         if self.final:
-            evidence = _link_evidence(problem, chosen, likelihood, as_daughter)
+            evidence = features.confidence_features(
+                problem, chosen, likelihood, arrivals, draft.arrivals or arrivals
+            )
             confidence = self.model.confidence(tracks.ids[i], cloud.ids[j], evidence)
             arrivals = replace(arrivals, certainty=_spread(confidence, j, len(cloud), np.nan))
-            return Outcome(step, None, arrivals, rejected, gap)
-        return Outcome(step, _matches(scene, events, single, as_daughter), arrivals)
+            return Outcome(draft.step, None, arrivals, rejected, gap)
+        return Outcome(draft.step, _matches(scene, events, single, as_daughter), arrivals)
 
     def _reject(self, cloud: Cloud, arrivals: Arrivals, movie: NDArray, cells: NDArray) -> NDArray:
         rejected = np.zeros(len(cloud), bool)
@@ -124,19 +128,6 @@ class Pass:
         self._habits = update_habits(scene.habits, old, new, sources, arrivals, ended)
         drifted = replace(old, positions=old.positions + scene.expected.flow.near)
         self._tracks = new.followed_by(drifted, np.flatnonzero(lost))
-
-
-def _describe(scene: Scene, events: Events) -> Problem:
-    return Problem(
-        events=events,
-        track_ids=scene.tracks.ids,
-        cell_ids=scene.cloud.ids,
-        movie=features.movie_features(scene.cloud, scene.before, scene.habits, scene.future),
-        tracks=features.track_features(scene),
-        cells=features.cell_features(scene.cloud, scene.habits, scene.future, scene.field),
-        links=features.link_features(scene, events),
-        divisions=features.division_features(scene, events),
-    )
 
 
 def _solve_step(events: Events, scores: NDArray, tracks: int) -> tuple[NDArray, float]:
@@ -174,22 +165,3 @@ def _matches(scene: Scene, events: Events, single: NDArray, as_daughter: NDArray
     return Matches(
         expected.flow.near[:count] + residual, np.minimum(total, 1) * trust, per_track(as_daughter / 2)
     )
-
-
-def _link_evidence(problem: Problem, chosen: NDArray, likelihood: NDArray, as_daughter: NDArray) -> NDArray:
-    """What the confidence in the chosen links is judged by."""
-    events, tracks = problem.events, len(problem.tracks)
-    i, p = events.source[chosen], likelihood[chosen]
-    children = np.bincount(i, minlength=tracks)[i]
-    # Chances that the track has elsewhere are doubts about this link too.
-    elsewhere = np.abs(np.bincount(events.source, likelihood, tracks)[i] - np.bincount(i, p, tracks)[i])
-    columns = [
-        np.log(p + 1e-4) / 3,
-        np.log(1 - p + 1e-5) / 3,
-        np.log(elsewhere + 1e-5) / 3,
-        as_daughter[chosen],
-        children - 1,
-        problem.links[chosen, 0],
-        problem.tracks[i, 0],
-    ]
-    return beside_movie(problem.movie, np.column_stack(columns).astype(np.float32))

@@ -69,10 +69,7 @@ def fit_events(
             ends = np.cumsum([sum(map(len, parts)) for parts in inputs])
             scores.append(np.split(outputs[-1].detach().numpy(), ends[:-1]))
         slopes = [
-            problem.events.split(
-                loss_slope(problem.events.cover, np.concatenate(parts), true), len(problem.tracks)
-            )
-            for (problem, true), *parts in zip(batch, *scores, strict=True)
+            _step_slopes(step, np.concatenate(parts)) for step, *parts in zip(batch, *scores, strict=True)
         ]
         by_network = [np.concatenate(parts, dtype=np.float32) / 1000 for parts in zip(*slopes, strict=True)]
         torch.autograd.backward(outputs, [torch.from_numpy(slope) for slope in by_network])
@@ -89,6 +86,13 @@ def fit_classifier(
         wanted = torch.from_numpy(answers[batch].astype(np.float32))
         torch.nn.functional.binary_cross_entropy_with_logits(network(features[batch]), wanted).backward()
     return network.layers()
+
+
+def _step_slopes(step: Step, scores: NDArray) -> list[NDArray]:
+    problem, true = step
+    # A wrong link among few cells spoils a large share of a lineage, and such frames hold few examples.
+    weight = (150 / (len(problem.cells) + 10)) ** 0.35
+    return problem.events.split(weight * loss_slope(problem.events.cover, scores, true), len(problem.tracks))
 
 
 def loss_slope(cover: csr_array, scores: NDArray, true: NDArray) -> NDArray:

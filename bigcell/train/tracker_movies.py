@@ -45,7 +45,7 @@ def keep_rows(lineage: pd.DataFrame, kept: NDArray) -> pd.DataFrame:
     kept, parents = np.asarray(kept), parent_rows(lineage)
     while (orphaned := kept & (parents >= 0) & ~kept[parents]).any():
         parents = np.where((parents >= 0) & (orphaned | ~kept) & ~kept[parents], parents[parents], parents)
-    return lineage.assign(parent=np.where(parents >= 0, lineage["id"].to_numpy()[parents], -1))[kept]
+    return lineage.assign(parent=_ids_of(lineage, parents))[kept]
 
 
 def every_nth_frame(lineage: pd.DataFrame, stride: int, offset: int = 0) -> pd.DataFrame:
@@ -88,7 +88,8 @@ def split_detections(lineage: pd.DataFrame, share: float, rng: Generator) -> pd.
     direction = _noise(lineage, len(pieces), rng)
     width = np.fmin(np.cbrt(pieces["volume"].to_numpy()), _nearest(lineage)[0][picked])
     cut = (
-        direction * (rng.uniform(0.35, 0.7, len(pieces)) * width / np.linalg.norm(direction, axis=1))[:, None]
+        direction
+        * (rng.uniform(0.35, 0.85, len(pieces)) * width / np.linalg.norm(direction, axis=1))[:, None]
     )
     pieces[AXES] += cut * (1 - part[:, None])
     pieces["volume"] *= part
@@ -111,7 +112,12 @@ def merge_detections(lineage: pd.DataFrame, share: float, rng: Generator) -> pd.
     weight = np.nan_to_num(volume[gone] / (volume[gone] + volume[host]), nan=0.45)
     positions[host] += weight[:, None] * (positions[gone] - positions[host])
     volume[host] += volume[gone]
-    lineage = lineage.assign(volume=volume)
+    # Sisters that are seen as one have not divided yet: the joint detection is the mother of both.
+    heir = np.arange(len(volume))
+    heir[gone] = np.where((parents[gone] == parents[host]) & (parents[host] >= 0), host, gone)
+    lineage = lineage.assign(
+        volume=volume, parent=_ids_of(lineage, np.where(parents >= 0, heir[parents], -1))
+    )
     lineage[AXES] = positions
     return keep_rows(lineage, ~picked)
 
@@ -122,14 +128,13 @@ def random_movie(lineage: pd.DataFrame, cells: int, rng: Generator) -> Movie:
     lineage = every_nth_frame(lineage, stride, int(rng.choice(lineage["t"])) % stride)
     lineage, field = _random_view(_random_stretch(lineage, cells, rng), rng)
     lineage = _random_measurements(lineage, rng)
-    if rng.random() < 0.4:
-        level = np.exp(rng.uniform(np.log(0.003), np.log(0.06)))
-        if rng.random() < 0.6:
-            lineage = merge_detections(lineage, level * rng.uniform(0, 0.5), rng)
-            lineage = split_detections(lineage, level * rng.uniform(0, 0.5), rng)
-        lineage = miss_detections(lineage, level * rng.uniform(0.2, 1.2), rng, rng.uniform(0, 0.4))
+    if rng.random() < 0.55:
+        level = np.exp(rng.uniform(np.log(0.002), np.log(0.06)))
+        merged, split, missed, invented = level * rng.random(4) ** 1.5
+        lineage = split_detections(merge_detections(lineage, merged * 0.6, rng), split, rng)
+        lineage = miss_detections(lineage, missed, rng, rng.uniform(0, 0.4))
         faint, lasting = rng.random() < 0.6, rng.uniform(0, 0.3)
-        lineage = invent_detections(lineage, level * rng.uniform(0.2, 1.2), rng, faint=faint, lasting=lasting)
+        lineage = invent_detections(lineage, invented, rng, faint=faint, lasting=lasting)
     if rng.random() < 0.15 and lineage["t"].nunique() > 5:
         blank = rng.choice(lineage["t"].unique()) + np.arange(rng.integers(1, 4))
         lineage = keep_rows(lineage, ~lineage["t"].isin(blank).to_numpy())
@@ -189,6 +194,10 @@ def _random_measurements(lineage: pd.DataFrame, rng: Generator) -> pd.DataFrame:
         level += daughter * rng.normal(0.05, 0.3) + (children > 1) * rng.normal(0.05, 0.3)
         lineage["intensity"] = np.exp(level + rng.standard_t(3, count).clip(-8, 8) * rng.uniform(0.01, 0.12))
     return lineage
+
+
+def _ids_of(lineage: pd.DataFrame, rows: NDArray) -> NDArray:
+    return np.where(rows >= 0, lineage["id"].to_numpy()[rows], -1)
 
 
 def _noise(lineage: pd.DataFrame, count: int, rng: Generator) -> NDArray:
