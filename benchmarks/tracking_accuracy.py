@@ -1,6 +1,7 @@
 """Link errors on real lineages, each scored by a model that did not train on it.
 
-    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/tracking_accuracy.py MODELS --laptrack ENV/bin/python
+    export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+    python benchmarks/tracking_accuracy.py MODELS --laptrack ENV/bin/python
 
 Trains six models with the shipped recipe into the folder MODELS, unless they are there already.
 """
@@ -86,9 +87,8 @@ def report_confidence(links: pd.DataFrame) -> None:
     for case, some in links.groupby("case", sort=False):
         doubtful = some.nsmallest(len(some) // 50, "confidence")
         wrong = (~some["right"]).sum()
-        print(
-            f"{case}: the 2% least confident hold {(~doubtful['right']).sum() / wrong:.0%} of {wrong} wrong links"
-        )
+        share = (~doubtful["right"]).sum() / wrong
+        print(f"{case}: the 2% least confident hold {share:.0%} of {wrong} wrong links")
 
 
 def main() -> None:

@@ -32,9 +32,12 @@ def align(before: Cloud, after: Cloud, guesses: list[NDArray], usual_misfit: flo
     if count < FEWEST_TO_JUMP:
         return start - before.positions, min(misfits)
     turn, shift = np.eye(3), np.zeros(3)
+    fit = misfit(start[sample])
     if count >= FEWEST_TO_TURN:
-        turn, shift = _closest_point_fit(start[sample], after, turn, shift, rounds=3)
-    fit = misfit(start[sample] @ turn + shift)
+        fitted = _closest_point_fit(start[sample], after, turn, shift, rounds=3)
+        # It can make things worse, as when most cells were missed in the later frame.
+        if (refit := misfit(start[sample] @ fitted[0] + fitted[1])) < fit:
+            (turn, shift), fit = fitted, refit
     if fit > min(POOR_FIT, 1.3 * usual_misfit + 0.1):
         motions = list(_large_motions(before, after, count >= FEWEST_TO_TURN))
         misfits = [misfit(points @ turn + shift) for turn, shift in motions]

@@ -1,6 +1,8 @@
 """What the cost model sees. Every feature is free of units, of order one, and 0 where it is unknown."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,8 @@ from bigcell.track.hindsight import LOOKAHEAD, Future
 from bigcell.track.history import Arrivals, Habits, Tracks, or_zero
 from bigcell.track.model import Problem, beside_movie
 from bigcell.track.vectors import dot, length, median, rows
+
+CHUNK = 16_384  # events at a time, so that intermediate arrays stay small
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,8 @@ def describe(scene: Scene, events: Events) -> Problem:
         movie=movie_features(scene.cloud, scene.before, scene.habits, scene.future),
         tracks=track_features(scene),
         cells=cell_features(scene.cloud, scene.habits, scene.future, scene.field),
-        links=link_features(scene, events),
-        divisions=division_features(scene, events),
+        links=_in_chunks(partial(link_features, scene, events), len(events.source)),
+        divisions=_in_chunks(partial(division_features, scene, events), len(events.first)),
     )
 
 
@@ -122,9 +126,14 @@ def cell_features(cloud: Cloud, habits: Habits, future: Future, field: NDArray |
     )
 
 
-def link_features(scene: Scene, events: Events) -> NDArray:
+def link_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
     tracks, cloud, future, habits = scene.tracks, scene.cloud, scene.future, scene.habits
-    i, j, residual, flow = events.source, events.target, events.residual, scene.expected.flow
+    i, j, residual, flow = (
+        events.source[chunk],
+        events.target[chunk],
+        events.residual[chunk],
+        scene.expected.flow,
+    )
     typical, distance = scene.expected.typical[i], length(residual)
     move = residual + rows(flow.near, i)
     last, usual = rows(tracks.residual, i), rows(tracks.usual_residual, i)
@@ -158,10 +167,11 @@ def link_features(scene: Scene, events: Events) -> NDArray:
     )
 
 
-def division_features(scene: Scene, events: Events) -> NDArray:
+def division_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
     tracks, cloud, future = scene.tracks, scene.cloud, scene.future
-    i, j, k = events.source[events.first], events.target[events.first], events.target[events.second]
-    near, far = rows(events.residual, events.first), rows(events.residual, events.second)
+    first, second = events.first[chunk], events.second[chunk]
+    i, j, k = events.source[first], events.target[first], events.target[second]
+    near, far = rows(events.residual, first), rows(events.residual, second)
     typical, spacing = scene.expected.typical[i], tracks.spacing[i]
     middle, axis = (near + far) / 2, far - near
     apart, off_centre = length(axis), length(middle)
@@ -211,7 +221,7 @@ def division_features(scene: Scene, events: Events) -> NDArray:
 def confidence_features(
     problem: Problem, chosen: NDArray, likelihood: NDArray, arrivals: Arrivals, earlier: Arrivals
 ) -> NDArray:
-    """For the `chosen` links, given each link's `likelihood` and what this pass and the one before decided."""
+    """For the `chosen` links, given each link's `likelihood` and the decisions of the last two passes."""
     events, tracks = problem.events, len(problem.tracks)
     i, j, p = events.source[chosen], events.target[chosen], likelihood[chosen]
     # Chances that the track has elsewhere are doubts about this link too.
@@ -227,6 +237,14 @@ def confidence_features(
         problem.links[chosen, 0],
     )
     return beside_movie(problem.movie, own, rows(problem.tracks, i), rows(problem.cells, j))
+
+
+def _in_chunks(features: Callable[[slice], NDArray], count: int) -> NDArray:
+    head = features(slice(CHUNK))
+    table = np.empty((count, head.shape[1]), np.float32)
+    for start in range(0, count, CHUNK):
+        table[start : start + CHUNK] = features(slice(start, start + CHUNK)) if start else head
+    return table
 
 
 def _table(*columns: NDArray | float) -> NDArray:

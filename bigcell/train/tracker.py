@@ -27,7 +27,7 @@ class Round:
     rate: float
 
 
-FROM_SCRATCH = (Round(40, 3, 1e-2), Round(120, 3, 1e-2), Round(300, 4, 6e-3))
+FROM_SCRATCH = (Round(40, 3, 1e-2), Round(120, 3, 1e-2), Round(200, 3, 1e-2), Round(450, 4, 5e-3))
 FINE_TUNING = (Round(100, 3, 1e-3),)
 
 
@@ -51,13 +51,15 @@ def train_tracker(
     rounds = rounds or (FINE_TUNING if start else FROM_SCRATCH)
     rng = np.random.default_rng(seed)
     for round_ in rounds:
-        steps = _gather(model, tables, round_.movies, rng).steps
-        model = CostModel(model.networks | fit_events(steps, model.networks, round_.epochs, round_.rate, rng))
-        del steps
-    # These two judge the finished costs, so they learn from movies that the costs were not fitted to.
-    examples = _gather(model, tables, -(-rounds[-1].movies // 3), rng)
-    for name, answers in (("false", examples.false), ("confidence", examples.confidence)):
-        model.networks[name] = fit_classifier(name, answers, model.networks.get(name), rng)
+        examples = _gather(model, tables, round_.movies, rng)
+        fitted = fit_events(examples.steps, model.networks, round_.epochs, round_.rate, rng)
+        model = CostModel(model.networks | fitted)
+        examples.steps.clear()
+    # These two judge the finished costs. Mistakes are rare, so they learn from the last round's as well.
+    fresh = _gather(model, tables, -(-rounds[-1].movies // 3), rng)
+    answers = {"false": examples.false + fresh.false, "confidence": examples.confidence + fresh.confidence}
+    for name, pairs in answers.items():
+        model.networks[name] = fit_classifier(name, pairs, model.networks.get(name), rng)
     training = {
         "detections": [len(table) for table in tables],
         "rounds": [asdict(round_) for round_ in rounds],

@@ -22,7 +22,6 @@ HIDDEN = {
     "confidence": (16,),
 }
 EVENTS_PER_UPDATE = 12_000
-WEIGHT_DECAY = 0.05
 
 Step = tuple[Problem, NDArray]
 
@@ -60,7 +59,7 @@ def fit_events(
     }
     batches = [batch for _ in range(epochs) for batch in _batches(steps, rng)]
     tensors = [tensor for network in networks.values() for tensor in network.tensors]
-    for index in _descend(tensors, len(batches), rate):
+    for index in _descend(tensors, len(batches), rate, decay=0.05):
         batch = batches[index]
         outputs, scores = [], []
         for name, network in networks.items():
@@ -81,7 +80,7 @@ def fit_classifier(
 ) -> Layers:
     features, answers = (np.concatenate(parts) for parts in zip(*examples, strict=True))
     network = Network(name, features.shape[1], start, rng)
-    for _ in _descend(network.tensors, min(len(answers) // 2, 3000), 1e-2):
+    for _ in _descend(network.tensors, min(len(answers) // 2, 3000), 1e-2, decay=0.2):
         batch = rng.integers(len(answers), size=2048)
         wanted = torch.from_numpy(answers[batch].astype(np.float32))
         torch.nn.functional.binary_cross_entropy_with_logits(network(features[batch]), wanted).backward()
@@ -137,9 +136,9 @@ def _batches(steps: list[Step], rng: Generator) -> Iterator[list[Step]]:
         yield batch
 
 
-def _descend(tensors: list[torch.Tensor], updates: int, rate: float) -> Iterator[int]:
+def _descend(tensors: list[torch.Tensor], updates: int, rate: float, decay: float) -> Iterator[int]:
     """Counts the updates, and makes each from the gradients that the caller has computed meanwhile."""
-    optimiser = torch.optim.AdamW(tensors, rate, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(tensors, rate, betas=(0.9, 0.98), weight_decay=decay, fused=True)
     for index in range(updates):
         optimiser.param_groups[0]["lr"] = rate * min((index + 1) / 30, 1 - index / updates)
         optimiser.zero_grad()

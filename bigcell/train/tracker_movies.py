@@ -135,9 +135,10 @@ def random_movie(lineage: pd.DataFrame, cells: int, rng: Generator) -> Movie:
         lineage = miss_detections(lineage, missed, rng, rng.uniform(0, 0.4))
         faint, lasting = rng.random() < 0.6, rng.uniform(0, 0.3)
         lineage = invent_detections(lineage, invented, rng, faint=faint, lasting=lasting)
-    if rng.random() < 0.15 and lineage["t"].nunique() > 5:
+    if rng.random() < 0.2 and lineage["t"].nunique() > 5:
         blank = rng.choice(lineage["t"].unique()) + np.arange(rng.integers(1, 4))
-        lineage = keep_rows(lineage, ~lineage["t"].isin(blank).to_numpy())
+        spared = rng.random(len(lineage)) < rng.choice([0, 0, 0.03, 0.5])  # the focus may only be poor
+        lineage = keep_rows(lineage, ~lineage["t"].isin(blank).to_numpy() | spared)
     if rng.random() < 0.3:
         lineage = lineage.assign(volume=np.nan, intensity=np.nan)
     return Movie(lineage.assign(id=np.arange(len(lineage)), parent=parent_rows(lineage)), field)
@@ -170,7 +171,13 @@ def _random_view(lineage: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, N
         centre = positions[rng.integers(len(positions))]
         half = rng.uniform(0.25, 0.6, 3) * extent + 1e-6
         field = np.array([np.maximum(field[0], centre - half), np.minimum(field[1], centre + half)])
-        lineage = keep_rows(lineage, ((positions >= field[0]) & (positions <= field[1])).all(axis=1))
+        depth = np.minimum(positions - field[0], field[1] - positions)[:, extent > 0].min(
+            axis=1, initial=np.inf
+        )
+        if rng.random() < 0.5:  # the sides cut through nuclei
+            visible = np.clip(0.2 + depth / np.cbrt(lineage["volume"]) / 0.7, 0.2, 1)
+            lineage = lineage.assign(volume=lineage["volume"] * visible)
+        lineage = keep_rows(lineage, depth >= 0)
     return lineage, field if rng.random() < 0.5 else None
 
 

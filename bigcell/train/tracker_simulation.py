@@ -32,6 +32,9 @@ def simulate_lineage(rng: Generator) -> pd.DataFrame:
     volumes, velocities = grown.copy(), np.zeros((count, 3))
     countdown, age, parents = rng.uniform(0, cycle, count), np.full(count, 9), np.full(count, -1)
     irregularity, sloppiness = between(0.05, 0.4), between(0.05, 0.35)
+    if rng.random() < 0.2:  # a cleaving embryo, whose cells all divide at about the same time
+        cycle, irregularity = between(8, 25), between(0.01, 0.1)
+        countdown = cycle * (rng.uniform(0.2, 1) + rng.normal(0, irregularity, count))
     # In epithelia a nucleus travels to the surface to divide, and its daughters travel back.
     mitotic_travel, bursts = rng.choice([0.1, 0.5, 1, 2]), rng.choice([0, 0.01, 0.05])
 

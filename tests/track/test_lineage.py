@@ -105,7 +105,7 @@ def test_a_division_at_any_place_in_the_window(tissue, track, cells, t):
 def test_stray_fragments_are_rejected_and_not_taken_for_daughters(tissue, track):
     table = tissue(frames=10)
     strays = table.loc[[2003, 4010, 5020, 6030]].assign(parent=-1, volume=20.0)
-    strays[["id", "y"]] += (700, 4)
+    strays[["id", "y"]] += [700, 4]
     table = pd.concat([table, strays.set_index(strays.index + 700)])
     result = track(table)
     assert_right(table, result)
@@ -215,3 +215,17 @@ def test_bad_input_is_explained(frames, options, message):
 def test_tracking_does_not_import_torch():
     code = "import sys, bigcell.track.lineage; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_tracks_bridge_a_frame_in_which_most_cells_were_missed(tissue, track):
+    table = tissue(200, frames=9)
+    table = keep_rows(table, (table["t"] != 4) | (table["id"] % 16 == 0))
+    assert (track(table)["parent"] == table["parent"]).mean() > 0.995
+
+
+def test_every_cell_divides_at_once(tissue, track):
+    table = tissue(frames=8)
+    table[AXES] *= 1.5
+    for cell in range(60):
+        table = divide(table, cell, 4)
+    assert (track(table)["parent"] == table["parent"]).mean() > 0.99

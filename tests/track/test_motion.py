@@ -59,7 +59,7 @@ def test_pictures_settle_a_motion_that_points_alone_cannot():
 @pytest.mark.parametrize("flat", [False, True])
 def test_points_survive_a_stage_jump(tissue, track, cells, flat):
     table = tissue(cells, flat=flat)
-    table.loc[table["t"] >= 4, AXES] += (0 if flat else 8, -35, 22)
+    table.loc[table["t"] >= 4, AXES] += [0 if flat else 8, -35, 22]
     np.testing.assert_array_equal(track(table)["parent"], table["parent"])
 
 
