@@ -16,7 +16,8 @@ import pandas as pd
 from tracking_common import SHARED, errors_per_1000, laptrack, score, track
 
 from bigcell.train.tracker import train_tracker
-from bigcell.train.tracker_movies import as_lineage, every_nth_frame, invent_detections, miss_detections
+from bigcell.train.tracker_damage import invent_detections, miss_detections
+from bigcell.train.tracker_tables import as_lineage, every_nth_frame
 
 # The best tuned peer's errors per 1,000 links at full rate and with every third frame. It is laptrack
 # throughout: btrack wins on one embryo, but not on any species' pool.

@@ -34,6 +34,10 @@ def align(before: Cloud, after: Cloud, guesses: list[NDArray], usual_misfit: flo
     turn, shift = np.eye(3), np.zeros(3)
     fit = misfit(start[sample])
     if count >= FEWEST_TO_TURN:
+        # In a regular pattern many shifts fit locally, and only the outline tells them apart.
+        drift = after.positions.mean(axis=0) - start.mean(axis=0)
+        if (refit := misfit(start[sample] + drift)) < fit / 2:
+            shift, fit = drift, refit
         fitted = _closest_point_fit(start[sample], after, turn, shift, rounds=3)
         # It can make things worse, as when most cells were missed in the later frame.
         if (refit := misfit(start[sample] @ fitted[0] + fitted[1])) < fit:

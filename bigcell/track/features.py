@@ -218,6 +218,23 @@ def division_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
     )
 
 
+def orphan_features(
+    cloud: Cloud, new: Tracks, orphans: NDArray, arrivals: Arrivals, movie: NDArray, cells: NDArray
+) -> NDArray:
+    """For rows without a parent. A piece of its nearest neighbour makes up what that one has just lost."""
+    host = cloud.neighbours[orphans, 0] if len(cloud) > 1 else orphans
+    linked = arrivals.parents[host] >= 0
+    together = _sum_of_logs(cloud.volume[orphans], cloud.volume[host]) - cloud.volume[host] + new.growth[host]
+    own = _table(
+        arrivals.appearing[orphans],
+        linked,
+        _soft(new.growth[host] * 3),
+        2 * np.exp(-5 * np.abs(together)) * linked,
+        _girth(cloud.volume[host], cloud.nearest[orphans] + 0.05 * cloud.spacing[orphans], cloud.flat),
+    )
+    return beside_movie(movie, own, rows(cells, orphans))
+
+
 def confidence_features(
     problem: Problem, chosen: NDArray, likelihood: NDArray, arrivals: Arrivals, earlier: Arrivals
 ) -> NDArray:

@@ -13,9 +13,9 @@ from bigcell.track.features import Scene
 from bigcell.track.flow import Matches
 from bigcell.track.frames import LONGEST_LINK
 from bigcell.track.hindsight import LOOKAHEAD, Future, look_ahead, with_following
-from bigcell.track.history import Arrivals, Habits, begin_tracks, extend_tracks, update_habits
+from bigcell.track.history import Arrivals, Habits, Tracks, begin_tracks, extend_tracks, update_habits
 from bigcell.track.marginals import SCORE_LIMIT, event_probabilities
-from bigcell.track.model import CostModel, beside_movie
+from bigcell.track.model import CostModel
 from bigcell.track.motion import Motion, Step
 from bigcell.track.solve import solve
 from bigcell.track.vectors import best_of_groups, length, rows
@@ -64,8 +64,9 @@ class Pass:
         arrivals = Arrivals.unexplained(len(cloud))
         movie = features.movie_features(cloud, None, self._habits, future)
         cells = features.cell_features(cloud, self._habits, future, self.field)
-        rejected = self._reject(cloud, arrivals, movie, cells) & (future.frames > 0)
-        self._tracks = replace(begin_tracks(cloud, True), rejected=rejected)
+        new = begin_tracks(cloud, True)
+        rejected = self._reject(cloud, new, arrivals, movie, cells) & (future.frames > 0)
+        self._tracks = replace(new, rejected=rejected)
         return Outcome(step, None, arrivals, rejected)
 
     def _link(
@@ -100,8 +101,9 @@ class Pass:
             daughter=np.bincount(events.target, as_daughter, len(cloud)).astype(np.float32),
             residual=_spread(rows(events.residual, chosen), j, len(cloud), 0),
         )
-        rejected = self._reject(cloud, arrivals, problem.movie, problem.cells)
-        self._advance(scene, sources, arrivals, rejected)
+        new = extend_tracks(tracks, cloud, sources, arrivals, expected.typical)
+        rejected = self._reject(cloud, new, arrivals, problem.movie, problem.cells)
+        self._advance(scene, replace(new, rejected=rejected), sources, arrivals)
         if self.final:
             evidence = features.confidence_features(
                 problem, chosen, likelihood, arrivals, draft.arrivals or arrivals
@@ -111,17 +113,18 @@ class Pass:
             return Outcome(draft.step, None, arrivals, rejected, gap)
         return Outcome(draft.step, _matches(scene, events, single, as_daughter), arrivals)
 
-    def _reject(self, cloud: Cloud, arrivals: Arrivals, movie: NDArray, cells: NDArray) -> NDArray:
+    def _reject(
+        self, cloud: Cloud, new: Tracks, arrivals: Arrivals, movie: NDArray, cells: NDArray
+    ) -> NDArray:
         rejected = np.zeros(len(cloud), bool)
         if self.final and self.hindsight:
             orphans = np.flatnonzero(arrivals.parents < 0)
-            evidence = beside_movie(movie, rows(cells, orphans), arrivals.appearing[orphans, None])
+            evidence = features.orphan_features(cloud, new, orphans, arrivals, movie, cells)
             rejected[orphans] = self.model.falseness(cloud.ids[orphans], evidence) > REJECT_ABOVE
         return rejected
 
-    def _advance(self, scene: Scene, sources: NDArray, arrivals: Arrivals, rejected: NDArray) -> None:
+    def _advance(self, scene: Scene, new: Tracks, sources: NDArray, arrivals: Arrivals) -> None:
         old, cloud = scene.tracks, scene.cloud
-        new = replace(extend_tracks(old, cloud, sources, arrivals, scene.expected.typical), rejected=rejected)
         lost = ~old.rejected & (cloud.t - old.t < LONGEST_LINK)
         lost[sources[sources >= 0]] = False
         ended = int(np.count_nonzero(lost[: len(scene.before)]))

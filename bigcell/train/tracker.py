@@ -11,8 +11,9 @@ from bigcell.errors import InputError
 from bigcell.track.model import CostModel, load_model, save_model
 from bigcell.train.tracker_examples import Examples, observe
 from bigcell.train.tracker_fit import fit_classifier, fit_events
-from bigcell.train.tracker_movies import AXES, as_lineage, parent_rows, random_movie
+from bigcell.train.tracker_movies import random_movie
 from bigcell.train.tracker_simulation import simulate_lineage
+from bigcell.train.tracker_tables import AXES, as_lineage, parent_rows
 
 CELLS_PER_MOVIE = 3000
 SIMULATED_SHARE = 0.3
@@ -27,7 +28,7 @@ class Round:
     rate: float
 
 
-FROM_SCRATCH = (Round(40, 3, 1e-2), Round(120, 3, 1e-2), Round(200, 3, 1e-2), Round(450, 4, 5e-3))
+FROM_SCRATCH = (Round(40, 3, 1e-2), Round(120, 3, 1e-2), Round(150, 3, 1e-2), Round(400, 4, 5e-3))
 FINE_TUNING = (Round(100, 3, 1e-3),)
 
 

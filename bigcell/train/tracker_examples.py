@@ -12,7 +12,8 @@ from bigcell.track.lineage import run_passes
 from bigcell.track.model import CostModel, Problem
 from bigcell.track.motion import follow_motion
 from bigcell.track.passes import Outcome
-from bigcell.train.tracker_movies import Movie, as_frames
+from bigcell.train.tracker_movies import Movie
+from bigcell.train.tracker_tables import as_frames
 
 
 @dataclass

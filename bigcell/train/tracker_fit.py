@@ -80,7 +80,7 @@ def fit_classifier(
 ) -> Layers:
     features, answers = (np.concatenate(parts) for parts in zip(*examples, strict=True))
     network = Network(name, features.shape[1], start, rng)
-    for _ in _descend(network.tensors, min(len(answers) // 2, 3000), 1e-2, decay=0.2):
+    for _ in _descend(network.tensors, min(len(answers) // 2, 3000), 2e-3 if start else 1e-2, decay=0.2):
         batch = rng.integers(len(answers), size=2048)
         wanted = torch.from_numpy(answers[batch].astype(np.float32))
         torch.nn.functional.binary_cross_entropy_with_logits(network(features[batch]), wanted).backward()

@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial import cKDTree
 
 from bigcell.track.lineage import link_frames
-from bigcell.train.tracker_movies import as_frames
+from bigcell.train.tracker_tables import as_frames
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from bigcell.errors import InputError
 from bigcell.track.frames import Detections
 from bigcell.track.lineage import link_frames
-from bigcell.train.tracker_movies import AXES, as_frames, keep_rows
+from bigcell.train.tracker_tables import AXES, as_frames, keep_rows
 
 
 def blank(t):
@@ -142,8 +142,15 @@ def test_tied_costs_give_valid_and_repeatable_tracks(track):
     table = table.assign(id=np.arange(len(table)), volume=np.nan, intensity=np.nan).reset_index(drop=True)
     result = track(table)
     pd.testing.assert_frame_equal(result, track(table))
+    np.testing.assert_array_equal(result["parent"], np.maximum(table["id"] - 512, -1))
+    assert not result["gap"].any()
+
+    # In a field that the lattice fills, nothing tells which way it went.
+    table[AXES] %= 80
+    result = track(table)
+    pd.testing.assert_frame_equal(result, track(table))
     linked = result["parent"] >= 0
-    assert linked.sum() > 700
+    assert linked.sum() > 600
     assert (table["t"][result["parent"][linked]].to_numpy() < table["t"][linked]).all()
     assert result["parent"][linked].value_counts().max() <= 2
     assert (result["gap"] >= 0).all()

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from bigcell.track.correlation import image_flow, phase_shift
 from bigcell.track.frames import Detections, Thumbnail
 from bigcell.track.lineage import link_frames
-from bigcell.train.tracker_movies import AXES
+from bigcell.train.tracker_tables import AXES
 
 
 def picture(points, voxel=3.0, extent=(96, 192, 192)):

@@ -9,8 +9,9 @@ from bigcell.track.marginals import event_probabilities
 from bigcell.track.model import SHIPPED_MODEL, load_model
 from bigcell.train.tracker import Round, train_tracker
 from bigcell.train.tracker_fit import loss_slope
-from bigcell.train.tracker_movies import as_lineage, every_nth_frame, parent_rows, random_movie
+from bigcell.train.tracker_movies import random_movie
 from bigcell.train.tracker_simulation import simulate_lineage
+from bigcell.train.tracker_tables import as_lineage, every_nth_frame, parent_rows
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_damaged_movies_keep_a_valid_truth():
         parents, times = parent_rows(table), table["t"].to_numpy()
         linked = parents >= 0
         assert (times[parents] < times)[linked].all()
-        assert not table["false"].to_numpy()[np.append(parents[linked], np.flatnonzero(linked))].any()
+        assert (table["parent"][~linked] == -1).all()
         assert np.isfinite(table[["z", "y", "x"]]).all(axis=None)
 
 
