@@ -1,4 +1,4 @@
-"""The errors that a caller may want to catch."""
+"""The errors and warnings that a caller may want to catch."""
 
 
 class BigcellError(Exception):
@@ -7,3 +7,7 @@ class BigcellError(Exception):
 
 class InputError(BigcellError, ValueError):
     """Bad input or usage. The message names the cause and the remedy; the command exits with 2."""
+
+
+class BigcellWarning(UserWarning):
+    """The run went through, but something in the data suggests a wrong setting."""

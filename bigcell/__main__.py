@@ -1,0 +1,5 @@
+import sys
+
+from bigcell.cli.main import main
+
+sys.exit(main())

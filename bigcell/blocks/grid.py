@@ -1,0 +1,84 @@
+"""Boxes of voxels, and the regular grids of blocks that cover a frame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+Box = tuple[slice, ...]
+Index = tuple[int, ...]
+
+
+def behind(leading: Any, box: Box) -> tuple[Any, ...]:
+    """An index for an array that has axes before Z, Y and X."""
+    return leading, *box
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, n) for n in shape)
+
+
+def box_shape(box: Box) -> Index:
+    return tuple(max(part.stop - part.start, 0) for part in box)
+
+
+def corner(box: Box) -> Index:
+    return tuple(part.start for part in box)
+
+
+def intersect(a: Box, b: Box) -> Box:
+    return tuple(slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
+
+
+def shift(box: Box, offset: Sequence[int]) -> Box:
+    return tuple(slice(p.start + n, p.stop + n) for p, n in zip(box, offset, strict=True))
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """`box` as an index into an array that holds `outer`."""
+    return shift(box, [-n for n in corner(outer)])
+
+
+def expand(box: Box, halo: Sequence[int], shape: Sequence[int]) -> Box:
+    """`box` with a halo, as far as the frame reaches."""
+    return intersect(
+        tuple(slice(p.start - h, p.stop + h) for p, h in zip(box, halo, strict=True)), whole(shape)
+    )
+
+
+def round_up(lengths: Sequence[float], multiples: Sequence[int]) -> Index:
+    return tuple(max(int(-(-n // m)), 1) * m for n, m in zip(lengths, multiples, strict=True))
+
+
+@dataclass(frozen=True)
+class BlockGrid:
+    """Equal blocks anchored at the origin; the last along each axis may be smaller."""
+
+    shape: Index
+    block: Index
+
+    @property
+    def counts(self) -> Index:
+        return tuple(-(-n // b) for n, b in zip(self.shape, self.block, strict=True))
+
+    def box(self, index: Index) -> Box:
+        parts = zip(index, self.block, self.shape, strict=True)
+        return tuple(slice(i * b, min((i + 1) * b, n)) for i, b, n in parts)
+
+    def indices(self, within: Box | None = None) -> Iterator[Index]:
+        """The blocks that overlap a box, or all, in row-major order."""
+        parts = zip(within or whole(self.shape), self.block, strict=True)
+        return product(*(range(part.start // b, -(-part.stop // b)) for part, b in parts))
+
+
+def fit_block(shape: Index, multiples: Sequence[int], voxels: int, widest: int) -> Index:
+    """A block of whole `multiples` near so many voxels, up to `widest` in y and x, that divides `shape` evenly."""
+
+    def even(axis: int, most: int) -> int:
+        units = -(-shape[axis] // multiples[axis])
+        pieces = -(-units // max(most // multiples[axis], 1))
+        return -(-units // pieces) * multiples[axis]
+
+    width = even(2, widest)
+    height = even(1, min(widest, voxels // (width * min(multiples[0], shape[0]))))
+    return even(0, voxels // (min(height, shape[1]) * min(width, shape[2]))), height, width

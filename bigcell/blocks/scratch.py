@@ -1,0 +1,70 @@
+"""Frame-wide arrays in scratch storage: an uncompressed file for each block, so that writers never meet."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigcell.atomic import replacing
+from bigcell.blocks.grid import BlockGrid, Box, Index, behind, box_shape, intersect, relative
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def _name(index: Index) -> str:
+    return "_".join(map(str, index))
+
+
+@dataclass(frozen=True)
+class ScratchArray:
+    """A block that was never written holds zeros. The array may have `leading` axes before Z, Y and X."""
+
+    folder: Path
+    grid: BlockGrid
+    dtype: type
+    leading: Index = ()
+
+    def write(self, index: Index, block: NDArray[Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / f"{_name(index)}.npy") as partial:
+            np.save(partial, block)
+
+    def pieces(self, box: Box) -> Iterator[tuple[Index, Box, NDArray[Any]]]:
+        """For each written block that overlaps `box`: its index, the overlap within `box`, and its values."""
+        for index in self.grid.indices(box):
+            path, held = self.folder / f"{_name(index)}.npy", self.grid.box(index)
+            if path.exists():
+                overlap = intersect(box, held)
+                yield (
+                    index,
+                    relative(overlap, box),
+                    np.asarray(np.load(path, "r"))[behind(..., relative(overlap, held))],
+                )
+
+    def read(self, box: Box) -> NDArray[Any]:
+        result: NDArray[Any] = np.zeros(self.leading + box_shape(box), self.dtype)
+        for _, part, values in self.pieces(box):
+            result[behind(..., part)] = values
+        return result
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A few small arrays for each block."""
+
+    folder: Path
+
+    def has(self, index: Index) -> bool:
+        return (self.folder / f"{_name(index)}.npz").exists()
+
+    def write(self, index: Index, arrays: Arrays) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / f"{_name(index)}.npz") as partial:
+            np.savez(partial, allow_pickle=False, **arrays)
+
+    def read(self, index: Index) -> dict[str, NDArray[Any]]:
+        with np.load(self.folder / f"{_name(index)}.npz") as file:
+            return dict(file)

@@ -1,0 +1,54 @@
+"""The `bigcell` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import bigcell
+from bigcell.cli.parser import COMMANDS, build_parser
+from bigcell.errors import BigcellError, BigcellWarning, InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(argv))
+    name, as_json = options.pop("command"), options.pop("json", False)
+    arguments = [options.pop(argument) for argument in COMMANDS[name].arguments]
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what matters of it is in our own errors
+    try:
+        with warnings.catch_warnings(action="always", category=BigcellWarning):
+            warnings.showwarning = _show_warning
+            outcome = getattr(bigcell, name)(*arguments, **options)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except (BigcellError, OSError) as error:
+        return _fail(f"{error}. Once that is mended, the same command resumes.", 1)
+    except MemoryError:
+        return _fail("Out of memory. Give the command again with fewer --workers or less --memory.", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. The same command resumes.", 1)
+    print(json.dumps(outcome) if as_json else _describe(name, outcome, arguments))
+    return 0
+
+
+def _describe(command: str, outcome: Any, arguments: list[str]) -> str:
+    if command in ("evaluate", "demo"):
+        lines = [f"{name:<14}{value:.4f}" for name, value in outcome.items()]
+        return "\n".join(
+            lines + [f"Open {bigcell.open_result(arguments[0]).report_path}"] if command == "demo" else lines
+        )
+    if command in ("run", "segment", "track"):
+        summary = f"{outcome.cell_count} detections are in {outcome.path}"
+        return summary if command == "segment" else f"{summary}\nOpen {outcome.report_path}"
+    return str(outcome) if command == "info" else f"Wrote {outcome}"
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"bigcell: warning: {message}", file=sys.stderr)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"bigcell: error: {message}", file=sys.stderr)
+    return status

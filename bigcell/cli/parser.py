@@ -1,0 +1,92 @@
+"""The commands and their options. Options come from the settings classes, which check their values."""
+
+import argparse
+from dataclasses import dataclass, fields
+
+from bigcell.settings import EvaluationSettings, Options, Settings, SimulationSettings, TrainingSettings, flag
+from bigcell.version import __version__
+
+_MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern of TIFFs"
+_OUT = "the result folder: new, empty, or an earlier result of the same input"
+_READING = ("voxel_size", "axes", "channel", "frames")
+_SEGMENTING = ("diameter", "roi", "mask", "model", "flips", "median", "background", "device")
+_TRACKING = ("max_distance", "tracker")
+_RUNNING = ("block", "workers", "memory", "scratch", "scheduler")
+
+
+@dataclass(frozen=True)
+class Command:
+    summary: str
+    arguments: dict[str, str]
+    settings: type[Options] = Options
+    options: tuple[str, ...] | None = None  # all of the settings, unless named
+
+
+COMMANDS = {
+    "run": Command(
+        "segment, track and report; the same command again resumes", {"MOVIE": _MOVIE, "OUT": _OUT}, Settings
+    ),
+    "segment": Command(
+        "labels and the cell table only",
+        {"MOVIE": _MOVIE, "OUT": _OUT},
+        Settings,
+        _READING + _SEGMENTING + _RUNNING,
+    ),
+    "track": Command(
+        "link cells that were found before",
+        {
+            "INPUT": "a result folder, a label movie, or a table with id,t,z,y,x and optionally radius",
+            "OUT": _OUT,
+        },
+        Settings,
+        _READING + _TRACKING + _RUNNING,
+    ),
+    "info": Command(
+        "what a movie is, and the time, memory and disk that a run would need", {"MOVIE": _MOVIE}, Settings
+    ),
+    "train": Command(
+        "train or fine-tune a model on your own annotations",
+        {
+            "DATA": "a folder with images/*.tif and masks/*.tif; with --tracker, a lineage table",
+            "MODEL": "the file to write",
+        },
+        TrainingSettings,
+    ),
+    "evaluate": Command(
+        "score a result against the truth",
+        {
+            "RESULT": "a result folder, masks or a table",
+            "TRUTH": "masks, a simulation, a Cell Tracking Challenge folder, or a table of points",
+        },
+        EvaluationSettings,
+    ),
+    "simulate": Command("make a movie with its truth", {"DEST": "a new folder"}, SimulationSettings),
+    "demo": Command("simulate a small embryo, run on it, and score the result", {"OUT": "a new folder"}),
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bigcell",
+        description="Instance labels and a lineage tree from 3D+t movies of fluorescent nuclei.",
+    )
+    parser.add_argument("--version", action="version", version=f"bigcell {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
+        for argument, meaning in command.arguments.items():
+            sub.add_argument(argument, help=meaning)
+        for item in fields(command.settings):
+            if command.options is None or item.name in command.options:
+                form, meaning = item.metadata["form"], item.metadata["meaning"]
+                if form:
+                    sub.add_argument(flag(item.name), dest=item.name, metavar=form, help=meaning)
+                else:
+                    sub.add_argument(flag(item.name), action="store_true", help=meaning)
+        if name != "info":
+            sub.add_argument("--quiet", dest="progress", action="store_false", help="show no progress")
+    commands.choices["train"].add_argument(
+        "--tracker", action="store_true", help="fit tracking costs instead"
+    )
+    commands.choices["evaluate"].add_argument("--json", action="store_true", help="print the scores as JSON")
+    return parser

@@ -1,0 +1,55 @@
+"""Model files: safetensors, with the settings as JSON in the header."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from safetensors import SafetensorError, safe_open
+
+from bigcell.atomic import replacing
+from bigcell.errors import InputError
+from bigcell.models.settings import Architecture, ModelSettings, Thresholds
+
+if TYPE_CHECKING:
+    from bigcell.models.network import Network
+
+DEFAULT_MODEL = Path(__file__).with_name("nuclei.safetensors")
+_FORMAT_VERSION = 1
+_KEY = "bigcell.nuclei"
+
+
+def read_settings(path: Path) -> ModelSettings:
+    remedy = "Give a file that `bigcell train` wrote."
+    try:
+        with safe_open(path, "numpy") as file:
+            stored = json.loads((file.metadata() or {})[_KEY])
+    except FileNotFoundError:
+        raise InputError(f"The model {path} does not exist. {remedy}") from None
+    except (SafetensorError, OSError, KeyError):
+        raise InputError(f"{path} is not a bigcell nucleus model. {remedy}") from None
+    if stored.pop("format_version") > _FORMAT_VERSION:
+        raise InputError(f"The model {path} was written by a newer bigcell. Upgrade bigcell to use it.")
+    layout = stored["architecture"]
+    layout.update(widths=tuple(layout["widths"]), decoders=tuple(map(tuple, layout["decoders"])))
+    stored.update(architecture=Architecture(**layout), thresholds=Thresholds(**stored["thresholds"]))
+    return ModelSettings(**stored)
+
+
+def load_network(path: Path) -> "Network":
+    from safetensors.torch import load_file
+
+    from bigcell.models.network import Network
+
+    network = Network(read_settings(path).architecture)
+    network.load_state_dict(load_file(path))
+    return network
+
+
+def save_model(path: Path, network: "Network", settings: ModelSettings) -> None:
+    from safetensors.torch import save
+
+    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    header = {_KEY: json.dumps({"format_version": _FORMAT_VERSION, **asdict(settings)})}
+    with replacing(path) as partial:
+        partial.write_bytes(save(weights, header))

@@ -1,0 +1,208 @@
+"""`run`, `segment` and `track`."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.base import tokenize
+from numpy.typing import NDArray
+
+from bigcell.blocks.workers import start_workers
+from bigcell.errors import InputError
+from bigcell.movie.movie import Movie
+from bigcell.movie.points import is_table, read_points
+from bigcell.movie.sources import open_with
+from bigcell.pipeline import labelling
+from bigcell.pipeline.labelling import Plan
+from bigcell.pipeline.ledger import Ledger
+from bigcell.pipeline.tables import FrameCells, point_cells, segmented_cells, tracked_rows, untracked_rows
+from bigcell.progress import say
+from bigcell.settings import Settings
+from bigcell.store.cells import write_cells
+from bigcell.store.result import Folder, Result, remove
+from bigcell.track.model import load_model
+from bigcell.version import __version__
+
+PathLike = str | os.PathLike[str]
+
+
+def run(movie: Any, out: PathLike, *, progress: bool = True, **options: Any) -> Result:
+    """Segment and track `movie`, and write the result folder `out`. The same call again resumes.
+
+    Parameters
+    ----------
+    movie : path, `Movie`, or NumPy, zarr or Dask array
+        See `open_movie`.
+    out : path
+        A new or empty folder, or an earlier result of the same movie.
+    progress : bool
+        Whether to print what was understood, and progress bars.
+    **options
+        Those of the command, such as ``voxel_size=(2, 0.26, 0.26)``, ``diameter=7`` or ``frames=(0, 10)``.
+
+    Raises
+    ------
+    InputError
+        For bad input, before anything is written.
+    """
+    return _label(movie, out, Settings.of(options), progress, tracking=True)
+
+
+def segment(movie: Any, out: PathLike, *, progress: bool = True, **options: Any) -> Result:
+    """Like `run`, but writes only the labels and the cell table, in which no cell has a parent."""
+    return _label(movie, out, Settings.of(options), progress, tracking=False)
+
+
+def track(source: Any, out: PathLike, *, progress: bool = True, **options: Any) -> Result:
+    """Track a result folder (`out` may be the same), a label movie, or a table of points.
+
+    A table is a file or a DataFrame with id, t, z, y, x and optionally radius. Arguments are as for `run`.
+    """
+    settings, folder = Settings.of(options), Folder(out)
+    if is_table(source):
+        return _track_points(source, folder, settings, progress)
+    if isinstance(source, Result) or (isinstance(source, str | os.PathLike) and Folder(source).read_run()):
+        return _track_result(
+            Folder(source.path if isinstance(source, Result) else source), folder, settings, progress
+        )
+    return _label(source, out, settings, progress, tracking=True, labelled=True)
+
+
+def _label(
+    movie: Any, out: PathLike, settings: Settings, progress: bool, tracking: bool, labelled: bool = False
+) -> Result:
+    plan, folder = Plan.of(open_with(movie, settings), settings, labelled), Folder(out)
+    if tracking:
+        load_model(settings.tracker)
+    described = labelling.check_destination(plan, folder)
+    say("\n".join(plan.source.movie.describe()), progress)
+    with start_workers(settings.workers, settings.scheduler) as workers, folder.claimed():
+        ledger = Ledger(folder, settings)
+        labelling.update_labels(plan, described, ledger, workers, progress)
+        if tracking:
+            _track_labels(ledger, settings, progress)
+            _finish(ledger, None if labelled else plan.source.movie)
+        elif not (ledger.run["finished"] and folder.cells_path.exists()):
+            ledger.run["stages"].pop("track", None)
+            remove(folder.report_path, folder.graph_path)
+            write_cells(folder.cells_path, untracked_rows(_cells_of(ledger)))
+            ledger.save(finished=True)
+    return Result(out)
+
+
+def _track_result(source: Folder, folder: Folder, settings: Settings, progress: bool) -> Result:
+    before = Ledger(source, settings).run
+    if not before["stages"].get(labelling.STAGE, {}).get("done"):
+        raise InputError(
+            f"{source.path} holds no finished labels. Finish its run, or track its table of points."
+        )
+    for name in ("frames", "voxel_size", "axes", "channel"):
+        if getattr(settings, name):
+            raise InputError(
+                f"The {name.replace('_', ' ')} of a result cannot be changed. Leave that option out."
+            )
+    if folder.path != source.path and folder.path.is_relative_to(source.path):
+        raise InputError(
+            f"OUT ({folder.path}) lies inside the input. Give the result itself, or a folder apart from it."
+        )
+    load_model(settings.tracker)
+    Ledger(folder, settings).check_same_source(before["input"])
+    with folder.claimed():
+        ledger = Ledger(folder, settings)
+        labelling.copy_labels(source, ledger)
+        _track_labels(ledger, settings, progress)
+        _finish(ledger)
+    return Result(folder.path)
+
+
+def _track_points(source: Any, folder: Folder, settings: Settings, progress: bool) -> Result:
+    name = "the table" if isinstance(source, pd.DataFrame) else str(Path(source).expanduser().resolve())
+    if name == str(folder.cells_path):
+        raise InputError(f"{name} would be overwritten. Give another OUT, or track the folder itself.")
+    if settings.voxel_size:
+        raise InputError(
+            "A table's positions must be in micrometres already. Convert them, and leave out --voxel-size."
+        )
+    points = read_points(source)
+    if settings.frames:
+        start, stop = settings.frames
+        points = points[(points["t"] >= (start or 0)) & (points["t"] < (stop or np.inf))]
+    if points.empty:
+        raise InputError(
+            f"{name} has no points{' in those --frames' * bool(settings.frames)}. Give a row for each cell."
+        )
+    load_model(settings.tracker)
+    described = {"name": name, "fingerprint": tokenize(points), "calibrated": True}
+    Ledger(folder, settings).check_same_source(described)
+    count = points["t"].nunique()
+    say(f"points      {len(points)} in {count} frames, from {name}", progress)
+    with folder.claimed():
+        ledger = Ledger(folder, settings)
+        if ledger.run.get("input") != described:
+            ledger.start_over(described, None)
+        _track(ledger, point_cells(points), count, None, settings, progress)
+        _finish(ledger)
+    return Result(folder.path)
+
+
+def _cells_of(ledger: Ledger) -> Iterable[FrameCells]:
+    return segmented_cells(
+        ledger.folder.records, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"]
+    )
+
+
+def _track_labels(ledger: Ledger, settings: Settings, progress: bool) -> None:
+    roi = np.array(ledger.run["stages"][labelling.STAGE]["depends_on"]["roi"]).T
+    field = (roi - [[0], [1]]) * np.array(ledger.run["input"]["voxel_size"])
+    _track(ledger, _cells_of(ledger), len(range(*ledger.run["frames"])), field, settings, progress)
+
+
+def _track(
+    ledger: Ledger,
+    cells: Iterable[FrameCells],
+    count: int,
+    field: NDArray[np.float64] | None,
+    settings: Settings,
+    progress: bool,
+) -> None:
+    """Link, then write the table and the graph, unless they are up to date."""
+    from bigcell.exports.geff import write_geff
+
+    folder = ledger.folder
+    tracker = settings.tracker and hashlib.sha256(settings.tracker.read_bytes()).hexdigest()
+    depends_on = {"version": __version__, "max_distance": settings.max_distance, "tracker": tracker}
+    if ledger.is_done("track", depends_on) and folder.cells_path.exists() and folder.graph_path.exists():
+        say("The tracks are up to date.", progress)
+    else:
+        with ledger.stage("track", depends_on) as record:
+            remove(folder.report_path, folder.graph_path)
+            gaps: list[float] = []
+            write_cells(folder.cells_path, tracked_rows(cells, count, field, settings, gaps, progress))
+            record |= {
+                "steps_not_proven_optimal": int(np.count_nonzero(gaps)),
+                "largest_optimality_gap": max(gaps),
+            }
+            labels = f"../{folder.labels_path.name}/0" if folder.labels_path.exists() else None
+            write_geff(
+                folder.graph_path,
+                pd.read_parquet(folder.cells_path),
+                ledger.run["input"]["calibrated"],
+                labels,
+            )
+        if any(gaps):
+            say(
+                f"{np.count_nonzero(gaps)} time steps are valid but not proven optimal (gap {max(gaps):.3g}).",
+                progress,
+            )
+
+
+def _finish(ledger: Ledger, movie: Movie | None = None) -> None:
+    if not ledger.folder.report_path.exists():
+        from bigcell.report.page import write_report
+
+        write_report(ledger.folder, ledger.run, movie)
+    ledger.save(finished=True)

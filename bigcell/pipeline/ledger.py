@@ -1,0 +1,117 @@
+"""run.json: what a result was made from, and so what can be kept when a command is given again."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from importlib.metadata import version
+from typing import Any
+
+from bigcell.errors import InputError
+from bigcell.movie.movie import Movie
+from bigcell.settings import Settings
+from bigcell.store.result import Folder, remove
+from bigcell.version import __version__
+
+_LIBRARIES = ("dask", "numba", "numpy", "ortools", "scipy", "torch", "zarr")
+
+
+def plain(data: Any) -> Any:
+    """As it would be read back from JSON, so that it compares equal to what is stored."""
+    return json.loads(
+        json.dumps(
+            data, default=lambda value: os.fspath(value) if isinstance(value, os.PathLike) else "an array"
+        )
+    )
+
+
+def describe_input(movie: Movie) -> dict[str, Any]:
+    return {
+        "name": movie.name,
+        "fingerprint": movie.fingerprint(),
+        "shape": movie.shape,
+        "dtype": movie.dtype.name,
+        "axes": movie.axes,
+        "channel": movie.channel,
+        "voxel_size": movie.voxel_size,
+        "calibrated": movie.calibrated,
+    }
+
+
+def check_apart(folder: Folder, movie: Movie) -> None:
+    """Input is never written to."""
+    for path in (path.resolve() for path in movie.stored.paths):
+        owned = (folder.labels_path, folder.graph_path, folder.state_path)
+        zarr_root = next(
+            (p for p in (path.parent, path) if (p / "zarr.json").exists() or (p / ".zgroup").exists()), path
+        )
+        if folder.path.is_relative_to(zarr_root) or any(map(path.is_relative_to, owned)):
+            raise InputError(
+                f"OUT ({folder.path}) overlaps the input {movie.name}. Give a folder apart from it."
+            )
+
+
+class Ledger:
+    """Each stage records what it depends on. A stage whose record differs is cleared, with all that follows it."""
+
+    def __init__(self, folder: Folder, settings: Settings) -> None:
+        self.folder = folder
+        self.run: dict[str, Any] = folder.read_run() or {"stages": {}, "finished": False}
+        self._settings = plain({item.name: getattr(settings, item.name) for item in fields(settings)})
+
+    def check_same_source(self, source: dict[str, Any]) -> None:
+        """Another movie's result is somebody's work, not a run to resume. A movie that was moved is the same."""
+        before = self.run.get("input")
+        if before and before["name"] != source["name"] and before["fingerprint"] != source["fingerprint"]:
+            raise InputError(
+                f"{self.folder.path} holds the result of {before['name']}, not of {source['name']}. "
+                "Give another OUT, or delete that one first."
+            )
+
+    def matches(self, stage: str, depends_on: dict[str, Any]) -> bool:
+        return bool(self.run["stages"].get(stage, {}).get("depends_on") == plain(depends_on))
+
+    def is_done(self, stage: str, depends_on: dict[str, Any]) -> bool:
+        return self.matches(stage, depends_on) and self.run["stages"][stage]["done"]
+
+    def start_over(self, source: dict[str, Any], frames: range | None) -> None:
+        """Forget first and delete after, so that a kill in between leaves nothing that looks valid."""
+        self.save(
+            input=source,
+            frames=frames and [frames.start, frames.stop],
+            stages={},
+            warnings=[],
+            finished=False,
+        )
+        folder = self.folder
+        remove(
+            folder.report_path, folder.graph_path, folder.cells_path, folder.state_path, folder.labels_path
+        )
+
+    @contextmanager
+    def stage(self, name: str, depends_on: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Yields the stage's record, for what it chooses or finds."""
+        seconds = self.run["stages"][name]["seconds"] if self.matches(name, depends_on) else 0.0
+        record = self.run["stages"][name] = {
+            "depends_on": plain(depends_on),
+            "done": False,
+            "seconds": seconds,
+        }
+        self.save(finished=False, settings=self._settings, versions=_versions())
+        start = time.perf_counter()
+        try:
+            yield record
+            record["done"] = True
+        finally:
+            record["seconds"] = round(seconds + time.perf_counter() - start, 3)
+            self.save()
+
+    def save(self, **changes: Any) -> None:
+        self.run.update(changes)
+        self.folder.write_run(self.run)
+
+
+def _versions() -> dict[str, str]:
+    return {"bigcell": __version__, **{name: version(name) for name in _LIBRARIES}}

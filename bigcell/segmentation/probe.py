@@ -1,0 +1,122 @@
+"""Estimates the diameter of nuclei, by segmenting a busy crop at many scales.
+
+Real nuclei keep their measured size over neighbouring scales, fit the shape that the network predicts for
+them, and account for most of the light. What the network makes of a wrong scale does not.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from bigcell.blocks.grid import Box, Index, whole
+from bigcell.methods.distance import UNIT
+from bigcell.models.settings import ModelSettings
+from bigcell.segmentation.job import Model
+from bigcell.segmentation.predict import Predictor, load_predictor
+from bigcell.segmentation.refine import label_volume
+from bigcell.segmentation.scale import ModelGrid
+from bigcell.segmentation.sizes import label_sizes, section_diameters, typical
+from bigcell.segmentation.source import Source
+from bigcell.segmentation.survey import survey_volume
+
+_TRIALS = 5 * np.sqrt(2) ** np.arange(13)  # pixels across
+_CROP_VOXELS = 2**24
+# Of each trial, in model voxels.
+_VOLUME, _PLANE = (16, 96, 96), (1, 288, 288)
+
+
+@dataclass(frozen=True)
+class Trial:
+    assumed: float
+    measured: float
+    count: int
+    light: float
+    peak: float
+    fit: float
+    spread: float
+
+
+def probe_diameter(
+    source: Source, t: int, thumbnail: NDArray[np.uint8], step: Index, model: Model
+) -> float | None:
+    """In the movie's units, or None if there are no nuclei at any scale."""
+    if not thumbnail.any():
+        return None
+    voxel_size = np.array(source.movie.voxel_size)
+    proportions = np.array([0.4, 1, 1]) / voxel_size
+    size = proportions * np.cbrt(_CROP_VOXELS / proportions.prod())
+    size[0] = min(size[0], source.shape[0])
+    size[1:] = np.sqrt(_CROP_VOXELS / size[0])
+    crop = _busiest(thumbnail, step, size, whole(source.shape))
+    voxels, predictor = source.read(t, crop), load_predictor(model)
+
+    def attempt(diameter: float) -> Trial | None:
+        grid = ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, model.settings)
+        size = np.multiply(_PLANE if source.shape[0] == 1 else _VOLUME, grid.step)
+        box = _busiest(thumbnail, step, size, crop)
+        part = voxels[
+            tuple(slice(b.start - c.start, b.stop - c.start) for b, c in zip(box, crop, strict=True))
+        ]
+        return _try_scale(part, source.movie.voxel_size, diameter, predictor, model.settings)
+
+    widest = min(voxels.shape[1:])
+    trials = [trial for d in _TRIALS[widest >= _TRIALS] if (trial := attempt(d * voxel_size[2]))]
+    global LAST
+    LAST = trials
+    return trials[0].measured if trials else None
+
+
+def _busiest(thumbnail: NDArray[np.uint8], step: Index, size: NDArray[np.float64], within: Box) -> Box:
+    """The box of about this size, inside another, that holds the most light."""
+    start, stop = np.array([[part.start, part.stop] for part in within]).T
+    lengths = np.minimum(np.ceil(size).astype(int), stop - start)
+    skip = np.maximum(lengths // step // 8, 1)
+    region = thumbnail[tuple(map(slice, start // step, -(-stop // step), skip))]
+    light = np.minimum(region, 128).astype(np.float32) ** 2
+    # The narrow term keeps the light in the middle of the box.
+    widths = lengths / (skip * step)
+    light = sum(
+        ndimage.uniform_filter(light, np.maximum(w.round(), 1).astype(int), mode="constant") * k
+        for w, k in ((widths, 1), (widths / 2, 0.1))
+    )
+    centre = (start // step + np.array(np.unravel_index(light.argmax(), light.shape)) * skip + 0.5) * step
+    first = (centre - lengths / 2).astype(int).clip(start, stop - lengths)
+    return tuple(map(slice, first.tolist(), (first + lengths).tolist()))
+
+
+def _try_scale(
+    voxels: NDArray[Any],
+    voxel_size: tuple[float, ...],
+    diameter: float,
+    predictor: Predictor,
+    model: ModelSettings,
+) -> Trial | None:
+    grid = ModelGrid.fit(voxels.shape, voxel_size, diameter, model)
+    binned, levels = survey_volume(voxels, grid.bins)
+    maps = predictor.predict_volume(grid, binned, levels)
+    labels = label_volume(maps, model.thresholds)
+    if not labels.any():
+        return None
+    volumes, planes = label_sizes(labels)
+    diameters = section_diameters(volumes, planes) * grid.step[2] * voxel_size[2]
+    measured = typical(diameters, diameters)
+    image = grid.resample_volume(binned, levels)
+    light = (image.clip(0, 2) - np.quantile(image, 0.2).clip(0)).clip(0) ** 2
+    sized = np.r_[False, np.abs(np.log(diameters / measured)) < 0.45]
+    peaks = ndimage.maximum(maps[0], labels, np.arange(1, len(volumes) + 1)) / UNIT
+    from bigcell.methods.distance import targets
+
+    want = targets(labels, grid.step[0] * voxel_size[0] / grid.step[2] / voxel_size[2])[0]
+    got = (maps[0] / UNIT).clip(0)
+    return Trial(
+        diameter,
+        measured,
+        int(sized.sum()),
+        float(light[sized[labels]].sum() / light.sum()),
+        float(np.average(peaks, weights=diameters)),
+        float(np.minimum(want, got).sum() / np.maximum(want, got).sum()),
+        float(np.average(np.abs(np.log(diameters / measured)), weights=diameters)),
+    )

@@ -1,0 +1,181 @@
+"""The one pass over a frame's raw voxels: bin them, mend camera faults, and find the intensity levels.
+
+Statistics are taken on tiles anchored at the frame's origin, and only sorted afterwards, so they do
+not depend on the blocks that the frame was read in.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigcell.blocks.grid import Index
+from bigcell.kernels import kernel
+from bigcell.segmentation.sizes import typical
+
+# In binned voxels. A patch is about a third of a nucleus wide, and averages the noise away.
+PATCH = 4
+TILE = (4, 4 * PATCH, 4 * PATCH)
+_DARKEST, _BRIGHTEST, _NOISE, _ZEROS = range(4)
+_MOST_TILES = 2**18
+# The least range between the levels, in standard deviations of the noise, so a blank frame stays dim.
+_NOISE_FLOOR = 4.0
+
+
+@dataclass(frozen=True)
+class Levels:
+    low: float  # the background
+    high: float  # a typical nucleus
+    noise: float  # standard deviation in a binned voxel
+
+    @property
+    def blank(self) -> bool:
+        return self.high <= self.low
+
+
+def bin_voxels(raw: NDArray[Any], bins: Index) -> NDArray[np.float32]:
+    """Means over `bins`, without hot pixels and NaN. `raw` must start on a tile's corner."""
+    if raw.dtype not in (np.uint8, np.uint16, np.float32):
+        raw = raw.astype(np.float32)
+    binned = _bin(np.ascontiguousarray(raw), bins[0], bins[1], bins[2])
+    _mend(binned)
+    return binned
+
+
+def describe_tiles(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The mean of each patch, and four statistics for each tile."""
+    rows, columns = (-n % PATCH for n in binned.shape[1:])
+    if rows or columns:
+        binned = np.pad(binned, ((0, 0), (0, rows), (0, columns)), mode="edge")
+    return _describe(binned)
+
+
+def sample_tiles(tiles: NDArray[np.float32], start: Index, binned_shape: Index) -> NDArray[np.float32]:
+    """A block's share of a bounded, evenly spread sample of the frame's tiles."""
+    counts = [-(-n // t) for n, t in zip(binned_shape, TILE, strict=True)]
+    z, y, x = np.ix_(*map(np.arange, tiles.shape[:3]))
+    z, y, x = z + start[0] // TILE[0], y + start[1] // TILE[1], x + start[2] // TILE[2]
+    stride = -(-int(np.prod(counts)) // _MOST_TILES)
+    return tiles[(z * 7919 + y * 104729 + x) % stride == 0]
+
+
+def find_levels(tiles: NDArray[np.float32]) -> Levels:
+    """Levels from a sample of tiles, however few of them hold nuclei."""
+    tiles = tiles[(tiles[:, _BRIGHTEST] != 0) | (tiles[:, _DARKEST] != 0)].astype(np.float64)
+    if not len(tiles):
+        return Levels(0.0, 0.0, 0.0)
+    # Where exact zeros are the exception they are padding, whose edge is no contrast in the sample.
+    unpadded = tiles[tiles[:, _ZEROS] == 0]
+    if 2 * len(unpadded) >= len(tiles):
+        tiles = unpadded
+    low = float(np.quantile(tiles[:, _DARKEST], 0.25))
+    noise = float(np.quantile(tiles[:, _NOISE], 0.25))
+    # Noise alone spreads a tile's patches over 1.2 of its standard deviation.
+    contrast = tiles[:, _BRIGHTEST] - tiles[:, _DARKEST] - 2 * tiles[:, _NOISE]
+    structured = contrast > 0
+    high = low
+    if structured.any():
+        # Whole-number weights add up exactly, in whatever order the blocks came.
+        high = typical(tiles[structured, _BRIGHTEST], np.ceil(contrast[structured] / contrast.max() * 2**20))
+    return Levels(low, max(high, low + _NOISE_FLOOR * noise), noise)
+
+
+def survey_volume(raw: NDArray[Any], bins: Index) -> tuple[NDArray[np.float32], Levels]:
+    """The whole survey of a volume that fits in memory."""
+    binned = bin_voxels(raw, bins)
+    return binned, find_levels(sample_tiles(describe_tiles(binned)[1], (0, 0, 0), binned.shape))
+
+
+@kernel
+def _bin(raw: NDArray[Any], bin_z: int, bin_y: int, bin_x: int) -> NDArray[np.float32]:
+    depth, height, width = raw.shape
+    binned = np.empty((-(-depth // bin_z), -(-height // bin_y), -(-width // bin_x)), np.float32)
+    row = np.empty(binned.shape[2] * bin_x, np.float32)
+    for k in range(binned.shape[0]):
+        for j in range(binned.shape[1]):
+            row[:] = 0
+            for z in range(k * bin_z, (k + 1) * bin_z):
+                for y in range(j * bin_y, (j + 1) * bin_y):
+                    source = raw[min(z, depth - 1), min(y, height - 1)]
+                    for x in range(width):
+                        row[x] += source[x]
+            row[width:] = row[width - 1]
+            length = len(row)
+            while length > binned.shape[2]:
+                length //= 2
+                for x in range(length):
+                    row[x] = row[2 * x] + row[2 * x + 1]
+            share, target = np.float32(1 / (bin_z * bin_y * bin_x)), binned[k, j]
+            for x in range(length):
+                target[x] = row[x] * share
+    return binned
+
+
+@kernel
+def _mend(binned: NDArray[np.float32]) -> None:
+    """In each patch, fill what is not finite with the mean, and cut down a lone spike."""
+    _, height, width = binned.shape
+    lowest, highest, second, total = np.empty((4, width), np.float32)
+    for plane in binned:
+        for top in range(0, height, PATCH):
+            rows = plane[top : top + PATCH]
+            lowest[:], highest[:], second[:], total[:] = np.inf, -np.inf, -np.inf, 0
+            for row in rows:
+                for x in range(width):
+                    second[x] = max(second[x], min(highest[x], row[x]))
+                    highest[x] = max(highest[x], row[x])
+                    lowest[x] = min(lowest[x], row[x])
+                    total[x] += row[x]
+            for left in range(0, width, PATCH):
+                low, high, next_high, check = lowest[left], highest[left], second[left], total[left]
+                for x in range(left + 1, min(left + PATCH, width)):
+                    next_high = max(max(next_high, second[x]), min(high, highest[x]))
+                    low, high, check = min(low, lowest[x]), max(high, highest[x]), check + total[x]
+                if not np.isfinite(check):
+                    _fill_gaps(rows[:, left : left + PATCH])
+                elif high - next_high > 3 * (next_high - low) and next_high >= low:
+                    for row in rows:
+                        for x in range(left, min(left + PATCH, width)):
+                            row[x] = min(row[x], next_high)
+
+
+@kernel
+def _fill_gaps(patch: NDArray[np.float32]) -> None:
+    total, count = np.float32(0), 0
+    for value in patch.flat:
+        if np.isfinite(value):
+            total, count = total + value, count + 1
+    for y in range(patch.shape[0]):
+        for x in range(patch.shape[1]):
+            if not np.isfinite(patch[y, x]):
+                patch[y, x] = total / max(count, 1)
+
+
+@kernel
+def _describe(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    depth, rows, columns = binned.shape[0], binned.shape[1] // PATCH, binned.shape[2] // PATCH
+    means = np.empty((depth, rows, columns), np.float32)
+    tiles = np.zeros((-(-depth // TILE[0]), -(-rows // 4), -(-columns // 4), 4), np.float32)
+    tiles[..., _DARKEST], tiles[..., _BRIGHTEST] = np.inf, -np.inf
+    patches = np.zeros(tiles.shape[:3], np.float32)
+    for k in range(depth):
+        for j in range(rows):
+            for i in range(columns):
+                total, noise, least = np.float32(0), np.float32(0), np.float32(np.inf)
+                for y in range(PATCH * j, PATCH * j + PATCH, 2):
+                    for x in range(PATCH * i, PATCH * i + PATCH, 2):
+                        a, b = binned[k, y, x], binned[k, y, x + 1]
+                        c, d = binned[k, y + 1, x], binned[k, y + 1, x + 1]
+                        total += a + b + c + d
+                        noise += abs(a - b - c + d)  # blind to edges along either axis
+                        least = min(least, min(min(abs(a), abs(b)), min(abs(c), abs(d))))
+                mean = means[k, j, i] = total / PATCH**2
+                z, y, x = k // TILE[0], j // 4, i // 4
+                tiles[z, y, x, _DARKEST] = min(tiles[z, y, x, _DARKEST], mean)
+                tiles[z, y, x, _BRIGHTEST] = max(tiles[z, y, x, _BRIGHTEST], mean)
+                tiles[z, y, x, _NOISE] += noise
+                tiles[z, y, x, _ZEROS] += least == 0
+                patches[z, y, x] += 1
+    tiles[..., _NOISE] /= patches * np.float32(4 * 2 * np.sqrt(2 / np.pi))
+    return means, tiles

@@ -1,0 +1,110 @@
+"""What a worker does with one block in each stage: read a window, call a kernel, store the result."""
+
+import numpy as np
+
+from bigcell.blocks.grid import Box, Index, box_shape, corner, expand, intersect, relative
+from bigcell.blocks.scratch import Arrays
+from bigcell.methods.distance import flood_inputs
+from bigcell.segmentation import flood, refine, survey
+from bigcell.segmentation.job import FrameJob
+from bigcell.segmentation.outline import draw_outlines, model_window
+from bigcell.segmentation.source import Source
+from bigcell.segmentation.thumbnail import ThumbnailGrid
+from bigcell.segmentation.write import Labels
+
+# Most of a cut nucleus's voxels reach its seed within this, and so need no node of their own in the merge.
+_FLOOD_HALO = (2, 4, 4)
+
+
+def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: bool, index: Index) -> Arrays:
+    binned = survey.bin_voxels(source.read(job.t, job.survey_blocks.box(index)), job.grid.bins)
+    means, tiles = survey.describe_tiles(binned)
+    if keep and means.any():
+        job.binned.write(index, binned)
+    start = corner(job.binned.grid.box(index))
+    piece, piece_start = thumbnail.pool(means, start)
+    return {
+        "tiles": survey.sample_tiles(tiles, start, job.grid.binned_shape),
+        "piece": piece,
+        "start": piece_start,
+    }
+
+
+def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
+    from bigcell.segmentation.predict import load_predictor  # CPU workers of the other stages need no torch
+
+    predictor, core = load_predictor(job.model), job.maps.grid.box(index)
+    window = predictor.window(core, job.grid.shape)
+    scaled = job.grid.resample(job.binned.read(job.grid.binned_box(window)), window, levels.low, levels.high)
+    maps = predictor.predict(scaled, window, core, job.grid.noise(levels))
+    if maps is not None:
+        job.maps.write(index, maps)
+    return {}
+
+
+def flood_block(job: FrameJob, index: Index) -> Arrays:
+    thresholds, core = job.model.settings.thresholds, job.nodes.grid.box(index)
+    window = expand(core, _FLOOD_HALO, job.grid.shape)
+    inputs = flood_inputs(job.maps.read(window), thresholds.mask, thresholds.seed)
+    nodes, graph = flood.flood_block(*inputs, core, window, job.grid.shape, thresholds.smallest_seed)
+    if len(graph.nodes) > 1:
+        job.nodes.write(index, nodes)
+    return graph._asdict()
+
+
+def split_block(job: FrameJob, index: Index) -> Arrays:
+    """Try the suspects whose box starts in this block. Returns rows of (cell, part from 2, z, y, x)."""
+    suspects, moved = job.notes("merged").read(index), [np.empty((0, 5), np.int64)]
+    if len(cells := suspects["cells"]):
+        window = tuple(
+            map(slice, cells[:, flood.START].min(axis=0).tolist(), cells[:, flood.STOP].max(axis=0).tolist())
+        )
+        labels, maps = read_labels(job, "merged", window), job.maps.read(window)
+        for label, box in zip(suspects["labels"], map(refine.cell_box, cells), strict=True):
+            local = relative(box, window)
+            parts = refine.split_in_z(maps[:, *local], labels[local] == label, job.model.settings.thresholds)
+            if parts is not None:
+                voxels = np.argwhere(parts > 1)
+                moved.append(
+                    np.column_stack([np.full(len(voxels), label), parts[parts > 1], voxels + corner(box)])
+                )
+    return {"moved": np.concatenate(moved)}
+
+
+def read_labels(job: FrameJob, tables: str, box: Box) -> flood.Nodes:
+    """Labels on the model's grid. Each block's note holds its own table, and the voxels that a split moved."""
+    labels = np.zeros(box_shape(box), np.int32)
+    for index, part, nodes in job.nodes.pieces(box):
+        note = job.notes(tables).read(index)
+        labels[part] = flood.look_up(note["table"], nodes)
+        if "moved" in note:
+            voxels = note["moved"][:, 1:] - corner(box)
+            inside = ((voxels >= 0) & (voxels < labels.shape)).all(axis=1)
+            labels[tuple(voxels[inside].T)] = note["moved"][inside, 0]
+    return labels
+
+
+def paint_block(job: FrameJob, roi: Box, masked: Source | None, tables: str, box: Box) -> Labels | None:
+    """Labels of a box of the movie's own grid."""
+    overlap = intersect(box, roi)
+    if 0 in box_shape(overlap):
+        return None
+    local = relative(overlap, roi)
+    window = model_window(job.grid, local)
+    coarse = read_labels(job, tables, window)
+    if not coarse.max():
+        return None
+    if job.grid.step == (1, 1, 1):
+        labels = coarse.view(np.uint32)
+    else:
+        labels = draw_outlines(
+            coarse, job.maps.read(window)[0], job.grid, local, job.model.settings.thresholds.mask
+        )
+    if masked:
+        labels *= masked.allowed(job.t, local)
+    if overlap != box:
+        labels = np.pad(
+            labels,
+            [(p.start, n - p.stop) for p, n in zip(relative(overlap, box), box_shape(box), strict=True)],
+        )
+    return labels

@@ -1,0 +1,196 @@
+"""The options of a run. Commands and Python functions both fill in this one class."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from bigcell.errors import InputError
+
+Span = tuple[int | None, int | None]
+
+
+def _parts(value: Any) -> Sequence[Any]:
+    return re.split(r"\s*[,;x ]\s*", value.strip()) if isinstance(value, str) else list(value)
+
+
+def positive(value: Any) -> float:
+    if not 0 < float(value) < math.inf:
+        raise ValueError
+    return float(value)
+
+
+def count(value: Any) -> int:
+    if positive(value) % 1:
+        raise ValueError
+    return int(positive(value))
+
+
+def _voxel_size(value: Any) -> tuple[float, ...]:
+    sizes = tuple(map(positive, _parts(value)))
+    if len(sizes) not in (2, 3):
+        raise ValueError
+    return sizes
+
+
+def counts(length: int) -> Callable[[Any], tuple[int, ...]]:
+    return lambda value: tuple(count(part) for part, _ in zip(_parts(value), range(length), strict=True))
+
+
+def _span(value: Any) -> Span:
+    if isinstance(value, slice | range):
+        if value.step not in (None, 1):
+            raise ValueError
+        value = value.start, value.stop
+    ends = [end.strip() or None for end in value.split(":")] if isinstance(value, str) else value
+    start, stop = (None if end is None else int(end) for end in ends)
+    if (start or 0) < 0 or (stop is not None and stop <= (start or 0)):
+        raise ValueError
+    return start, stop
+
+
+def _roi(value: Any) -> tuple[Span, ...]:
+    spans = tuple(map(_span, value.split(",") if isinstance(value, str) else value))
+    if len(spans) not in (2, 3):
+        raise ValueError
+    return ((None, None), *spans)[-3:]
+
+
+def _axes(value: Any) -> str:
+    axes = "".join(value).replace(",", "").replace(" ", "").upper()
+    if not {"Y", "X"} <= set(axes) <= set("TCZYX") or len(set(axes)) < len(axes):
+        raise ValueError
+    return axes
+
+
+def device_name(value: Any) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(value).lower()):
+        raise ValueError
+    return str(value).lower()
+
+
+def _memory(value: Any) -> int:
+    from dask.utils import parse_bytes
+
+    if parse_bytes(value) < 500e6:
+        raise ValueError
+    return int(parse_bytes(value))
+
+
+def path(value: Any) -> Path:
+    return Path(os.fspath(value)).expanduser().absolute()
+
+
+def option(parse: Callable[[Any], Any], form: str, meaning: str, default: Any = None) -> Any:
+    """`form` is empty for a switch. `meaning` serves as the help text, and to explain a wrong value."""
+    return field(default=default, metadata={"parse": parse, "form": form, "meaning": meaning})
+
+
+def flag(name: str) -> str:
+    return "--from" if name == "start" else "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Values may be given as the text that follows the option on the command line."""
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value = getattr(self, item.name)
+            try:
+                parsed = item.default if value is None else item.metadata["parse"](value)
+            except (ValueError, TypeError):
+                usage = f"{flag(item.name)} {item.metadata['form']}: {item.metadata['meaning']}"
+                raise InputError(f"{value!r} is not valid for {flag(item.name)}. Give {usage}.") from None
+            object.__setattr__(self, item.name, parsed)
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Self:
+        names = [item.name for item in fields(cls)]
+        for name in options.keys() - set(names):
+            nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
+            raise InputError(f"There is no option {name!r}. Did you mean {nearest!r}?")
+        return cls(**options)
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    voxel_size: tuple[float, ...] | None = option(
+        _voxel_size, "Z,Y,X", "micrometres per voxel, above 0, such as 2,0.26,0.26; Y,X will do for 2D"
+    )
+    axes: str | None = option(
+        _axes, "AXES", "the order of the stored axes, out of T, C, Z, Y and X, such as TZYX"
+    )
+    channel: str | None = option(str, "N", "the channel with the nuclei, by name or by number from 0")
+    diameter: float | None = option(
+        positive, "D", "micrometres across a typical nucleus, above 0; estimated if absent"
+    )
+    frames: Span | None = option(_span, "A:B", "frames from A up to but not including B, counted from 0")
+    roi: tuple[Span, ...] | None = option(
+        _roi, "Z0:Z1,Y0:Y1,X0:X1", "the box to segment, in voxels; an end may be left out"
+    )
+    mask: Any = option(
+        lambda value: value, "FILE", "an image of the frame's shape that is 0 where nothing counts"
+    )
+    model: Path | None = option(path, "FILE", "a nucleus model from `bigcell train`")
+    flips: bool = option(
+        bool, "", "average the network over four flips: a little better, four times the work", False
+    )
+    median: int | None = option(
+        count, "PIXELS", "first apply a median filter this wide to each plane, such as 3"
+    )
+    background: float | None = option(
+        positive, "UM", "first subtract all that is wider than this many micrometres, such as three diameters"
+    )
+    max_distance: float | None = option(
+        positive, "UM", "the furthest that a cell moves between frames, in micrometres; estimated if absent"
+    )
+    tracker: Path | None = option(path, "FILE", "tracking costs from `bigcell train --tracker`")
+    block: tuple[int, ...] | None = option(
+        counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it"
+    )
+    workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")
+    memory: int = option(_memory, "SIZE", "memory per worker, 500MB or more; 2GB if absent", 2 * 10**9)
+    device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
+    scratch: Path | None = option(path, "DIR", "a folder for temporary files; inside OUT if absent")
+    scheduler: str | None = option(str, "ADDRESS", "a running Dask scheduler whose workers see MOVIE and OUT")
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Options):
+    start: Path | None = option(
+        lambda value: value if value == "default" else path(value),
+        "MODEL",
+        "fine-tune this model, or the shipped one with `default`; from scratch if absent",
+    )
+    steps: int | None = option(
+        count, "N", "the most training steps; 20000 from scratch, 3000 when fine-tuning"
+    )
+    ignore: int | None = option(int, "VALUE", "the value in masks that means not annotated")
+    voxel_size: tuple[float, ...] | None = option(
+        _voxel_size, "Z,Y,X", "micrometres, for volumes that state none"
+    )
+    seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
+    device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
+
+
+@dataclass(frozen=True)
+class SimulationSettings(Options):
+    workload: str = option(str.lower, "NAME", "dense or embryo", "embryo")
+    shape: tuple[int, ...] | None = option(counts(4), "T,Z,Y,X", "frames and voxels, such as 8,64,320,320")
+    lineage: Path | None = option(
+        path, "TABLE", "render these cells (id,t,z,y,x,parent) instead of random ones"
+    )
+    frames: Span | None = option(_span, "A:B", "with --lineage, its frames from A up to but not including B")
+    seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
+    workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")
+
+
+@dataclass(frozen=True)
+class EvaluationSettings(Options):
+    within: float = option(positive, "UM", "how far a centre may lie from a true point; 4 if absent", 4.0)
+    axes: str | None = option(_axes, "AXES", "the axes of masks that declare none, such as ZYX")

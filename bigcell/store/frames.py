@@ -1,0 +1,52 @@
+"""What segmentation found in each frame, kept so that tracking can be redone without it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigcell.atomic import replacing
+
+
+@dataclass(frozen=True)
+class FrameRecord:
+    sums: NDArray[
+        np.int64
+    ]  # a row for each label from 1: its voxels, and the sums of their z, y and x indices
+    thumbnail: NDArray[np.uint8]  # Z, Y, X; of size 0 if there was no image
+    facts: dict[str, Any]  # plain data: the thumbnail's place, and what was chosen and measured
+
+    def positions(self, voxel_size: tuple[float, ...]) -> NDArray[np.float64]:
+        return self.sums[:, 1:] / self.sums[:, :1] * voxel_size
+
+    def volumes(self, voxel_size: tuple[float, ...]) -> NDArray[np.float64]:
+        return self.sums[:, 0] * np.prod(voxel_size, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class FrameRecords:
+    """A frame is done when its record exists, which is written after its labels."""
+
+    folder: Path
+
+    def _path(self, t: int) -> Path:
+        return self.folder / f"{t:06}.npz"
+
+    def has(self, t: int) -> bool:
+        return self._path(t).exists()
+
+    def write(self, t: int, record: FrameRecord) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self._path(t)) as partial:
+            np.savez(partial, sums=record.sums, thumbnail=record.thumbnail, facts=json.dumps(record.facts))
+
+    def read(self, t: int) -> FrameRecord:
+        with np.load(self._path(t)) as file:
+            return FrameRecord(file["sums"], file["thumbnail"], json.loads(file["facts"].item()))
+
+    def facts(self, t: int) -> dict[str, Any]:
+        with np.load(self._path(t)) as file:
+            return dict(json.loads(file["facts"].item()))
