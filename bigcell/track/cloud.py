@@ -28,7 +28,7 @@ class Cloud:
     spacing: NDArray  # mean distance to the first three
     volume: NDArray  # logarithm; NaN where unknown
     brightness: NDArray  # logarithm, over the frame's median so that bleaching cancels; NaN where unknown
-    flat: bool
+    flat: bool  # whether the movie is 2D
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,7 +62,7 @@ def make_cloud(frame: Detections, first: int) -> Cloud:
         spacing=spacing.astype(np.float32),
         volume=volume,
         brightness=brightness,
-        flat=not positions[:, 0].any(),
+        flat=bool(tree.mins[0] == tree.maxes[0] and (count > 2 or tree.mins[0] == 0)),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from bigcell.errors import InputError
 from bigcell.track.candidates import Events
@@ -96,9 +96,8 @@ def save_model(model: CostModel, path: Path, training: dict[str, object]) -> Non
     depths = {name: len(layers) for name, layers in model.networks.items()}
     settings = json.dumps({"layers": depths, "training": training})
     partial = path.with_name(path.name + ".partial")
-    save_file(
-        tensors, partial, {"format": FORMAT, "format_version": str(FORMAT_VERSION), "settings": settings}
-    )
+    metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "settings": settings}
+    partial.write_bytes(save(tensors, metadata))
     partial.replace(path)
 
 
