@@ -14,3 +14,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the real data in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def simulation(tmp_path_factory):
+    """A folder with a small movie of touching, dividing nuclei and its truth."""
+    import bigcell
+
+    folder = tmp_path_factory.mktemp("simulation")
+    bigcell.simulate(folder, workload="dense", shape=(5, 20, 80, 96), seed=3, progress=False)
+    return folder

@@ -35,10 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _describe(command: str, outcome: Any, arguments: list[str]) -> str:
     if command in ("evaluate", "demo"):
-        lines = [f"{name:<14}{value:.4f}" for name, value in outcome.items()]
-        return "\n".join(
-            lines + [f"Open {bigcell.open_result(arguments[0]).report_path}"] if command == "demo" else lines
-        )
+        scores = "\n".join(f"{name:<15}{value:.4f}" for name, value in outcome.items())
+        return f"{scores}\nOpen {bigcell.open_result(arguments[0]).report_path}" if command == "demo" else scores
     if command in ("run", "segment", "track"):
         summary = f"{outcome.cell_count} detections are in {outcome.path}"
         return summary if command == "segment" else f"{summary}\nOpen {outcome.report_path}"

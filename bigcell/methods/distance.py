@@ -61,17 +61,16 @@ def seed_score(cell: int, neighbour: int) -> int:
     return cell - max(neighbour, 0) ** 2 // UNIT
 
 
-@kernel
 def flood_inputs(
     maps: Maps, mask_threshold: float, seed_threshold: float
 ) -> tuple[NDArray[np.int16], NDArray[np.bool_], NDArray[np.uint8]]:
     """Relief, mask and seeds."""
-    shape = maps.shape[1:]
-    cell, neighbour = maps[0].ravel(), maps[1].ravel()
-    relief, mask, seeds = np.empty_like(cell), np.empty(cell.size, np.bool_), np.empty(cell.size, np.uint8)
-    mask_level, seed_level = int(mask_threshold * UNIT), int(seed_threshold * UNIT)
-    for i in range(cell.size):
-        relief[i] = -cell[i]
-        mask[i] = cell[i] > mask_level
-        seeds[i] = seed_score(cell[i], neighbour[i]) > seed_level
-    return relief.reshape(shape), mask.reshape(shape), seeds.reshape(shape)
+    seeds = np.empty(maps.shape[1:], np.uint8)
+    _find_seeds(maps[0].ravel(), maps[1].ravel(), int(seed_threshold * UNIT), seeds.ravel())
+    return -maps[0], maps[0] > int(mask_threshold * UNIT), seeds
+
+
+@kernel
+def _find_seeds(cell: Maps, neighbour: Maps, level: int, seeds: NDArray[np.uint8]) -> None:
+    for i in range(len(cell)):
+        seeds[i] = seed_score(cell[i], neighbour[i]) > level

@@ -52,9 +52,9 @@ def _axes(name: str, stored: Stored, settings: Settings, in_memory: bool) -> tup
         return _given_axes(name, stored, settings.axes), "--axes"
     axes = list(stored.axes)
     source = stored.origin
-    if "Y" not in axes and "X" not in axes and set(axes[-2:]) == {UNKNOWN_AXIS}:
-        if len(shape) == 2 or min(shape[-2:]) > _MOST_CHANNELS:
-            axes[-2:], source = "YX", "the shape"
+    undeclared = not {"Y", "X"} & set(axes) and set(axes[-2:]) == {UNKNOWN_AXIS}
+    if undeclared and (len(shape) == 2 or min(shape[-2:]) > _MOST_CHANNELS):
+        axes[-2:], source = "YX", "the shape"
     unknown = [i for i, axis in enumerate(axes) if axis == UNKNOWN_AXIS and shape[i] > 1]
     # Whoever states a z step has said that the one open axis is Z. Arrays follow the documented order.
     has_z_step = len(settings.voxel_size or ()) == 3 or "Z" in stored.sizes

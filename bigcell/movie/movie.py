@@ -80,11 +80,12 @@ class Movie:
 
     def describe(self) -> list[str]:
         """What was understood, and from where."""
+        voxel_size = " x ".join(f"{n:.4g}" for n in self.voxel_size)
         lines = [
             f"movie       {self.name} ({self.stored.kind})",
             f"axes        {self.axes}, from {self.axes_source}",
             f"shape       {' x '.join(map(str, self.shape))} (T, Z, Y, X), {self.dtype}",
-            f"voxel size  {' x '.join(f'{n:.4g}' for n in self.voxel_size)} {self.unit} (Z, Y, X), {self.voxel_size_source}",
+            f"voxel size  {voxel_size} {self.unit} (Z, Y, X), {self.voxel_size_source}",
         ]
         if "C" in self.axes:
             lines.append(f"channel     {self.channel}")

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.blocks.grid import BlockGrid, Index
-from bigcell.blocks.scratch import Notes
+from bigcell.blocks.scratch import Arrays, Notes
 from bigcell.blocks.workers import Workers
 from bigcell.segmentation import refine, tasks
-from bigcell.segmentation.flood import START, BlockGraph, Ints
+from bigcell.segmentation.flood import BlockGraph
+from bigcell.segmentation.nodes import START, Ints
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.source import Source
@@ -42,7 +43,7 @@ def survey_frame(
     task = partial(tasks.survey_block, job, source, thumbnail, keep)
     workers.run(task, blocks, notes, partial(advance, "survey"), local=not source.on_disk)
     results = [notes.read(index) for index in blocks.indices()]
-    levels = find_levels(np.concatenate([result["tiles"] for result in results]))
+    levels = find_levels(np.concatenate([result["tiles"] for result in results]), source.movie.dtype)
     image = thumbnail.assemble(((result["piece"], result["start"]) for result in results), levels)
     return Surveyed(levels, image, thumbnail.step)
 
@@ -111,7 +112,7 @@ def _split(job: FrameJob, merged: Merged, workers: Workers) -> Ints:
         return np.empty((0, 4), np.int64)
     blocks, notes = job.nodes.grid, job.notes("split")
     for index, rows in _by_block(blocks, merged.cells[suspects][:, START]).items():
-        note = {
+        note: Arrays = {
             "table": merged.tables[index],
             "labels": suspects[rows],
             "cells": merged.cells[suspects[rows]],

@@ -47,9 +47,7 @@ class Plan:
             from bigcell.models.devices import choose_device
 
             choose_device(settings.device)
-        if settings.scratch and not os.access(
-            next(p for p in (settings.scratch / "x").parents if p.exists()) / ".", os.W_OK | os.X_OK
-        ):
+        if settings.scratch and not _can_write(settings.scratch):
             raise InputError(f"--scratch {settings.scratch} cannot be written to. Give another folder.")
         if labelled:
             check_labels(movie, frames[0])
@@ -135,6 +133,11 @@ def copy_labels(source: Folder, ledger: Ledger) -> None:
         shutil.copytree(source.labels_path, ledger.folder.labels_path)
         shutil.copytree(source.records.folder, ledger.folder.records.folder)
         ledger.save(stages={STAGE: run["stages"][STAGE]}, warnings=run["warnings"])
+
+
+def _can_write(folder: Path) -> bool:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    return existing.is_dir() and os.access(existing, os.W_OK)
 
 
 def _scratch(folder: Folder, root: Path | str | None) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigcell.errors import InputError
-from bigcell.segmentation.flood import START, STOP, VOLUME, Ints
+from bigcell.segmentation.nodes import START, STOP, VOLUME, Ints
 from bigcell.segmentation.refine import depths
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.sizes import section_diameters, typical, typical_diameter
@@ -66,7 +66,7 @@ def calibration_doubts(frames: list[Sizes], given: float | None, z_step: float, 
     if aspects and not _FLATTEST < (aspect := float(np.median(aspects))) < _TALLEST:
         doubts.append(
             f"Nuclei come out {'flattened' if aspect < 1 else 'stretched'} in z: {aspect:.2g} times as tall as wide. "
-            f"If they are really round, the z step of {z_step:.4g} {unit} is wrong. Give the right one with --voxel-size."
+            f"If they are really round, the z step of {z_step:.4g} {unit} is wrong. Correct it with --voxel-size."
         )
     diameters = [sizes.diameter for sizes in frames if sizes.diameter]
     if given and diameters and not 0.6 < (measured := float(np.median(diameters))) / given < 1.6:

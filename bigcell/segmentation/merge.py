@@ -9,16 +9,8 @@ from numpy.typing import NDArray
 
 from bigcell.blocks.grid import Index
 from bigcell.kernels import kernel
-from bigcell.segmentation.flood import (
-    FIRST_SEED,
-    SEED_VOLUME,
-    BlockGraph,
-    Ints,
-    Nodes,
-    combine_nodes,
-    edge_order,
-    find_root,
-)
+from bigcell.segmentation.flood import BlockGraph
+from bigcell.segmentation.nodes import FIRST_SEED, SEED_VOLUME, Edges, Ints, Nodes, combine_rows, find_root, join_to_anchors
 
 
 @dataclass(frozen=True)
@@ -50,12 +42,12 @@ def merge_blocks(graphs: Iterable[tuple[Index, BlockGraph]], smallest_seed: int 
     del parts
 
     parents = np.arange(total, dtype=np.int32)
-    _join(parents, np.concatenate(shared), np.zeros(total, np.bool_))
+    _unite(parents, np.concatenate(shared))
     seeded = np.bincount(parents, nodes[:, SEED_VOLUME], total) >= smallest_seed
     # Seeds that are too small are dropped here, where their whole size is known.
     seed_nodes = np.flatnonzero(seeded[parents] & (nodes[:, SEED_VOLUME] > 0))
     seed_nodes = seed_nodes[np.argsort(nodes[seed_nodes, FIRST_SEED])]
-    _join(parents, pairs[edge_order(voxels, values)], seeded)
+    join_to_anchors(parents, Edges(pairs, voxels, values), seeded)
 
     _, first = np.unique(parents[seed_nodes], return_index=True)
     founders = seed_nodes[np.sort(first)]
@@ -64,27 +56,22 @@ def merge_blocks(graphs: Iterable[tuple[Index, BlockGraph]], smallest_seed: int 
     cell_of = cell_of_root[parents]
     return Merged(
         {index: cell_of[span] for index, span in spans.items()},
-        combine_nodes(nodes, cell_of, len(founders) + 1),
+        combine_rows(nodes, cell_of, len(founders) + 1),
         np.concatenate([np.zeros(1, seed_values.dtype), seed_values[founders]]),
     )
 
 
 def _same_voxels(a: Ints, b: Ints) -> Nodes:
     """The pairs of nodes that two run-length codings of one layer give to the same voxel."""
-    starts = np.union1d(a[:, 1], b[:, 1])
+    starts = np.concatenate([a[:, 1], b[:, 1]])
     first, second = (runs[np.searchsorted(runs[:, 1], starts, side="right") - 1, 2] for runs in (a, b))
-    keys = np.unique((first << 32 | second)[(first > 0) & (second > 0)])
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1).astype(np.int32)
+    return np.stack([first, second], axis=1)[(first > 0) & (second > 0)].astype(np.int32)
 
 
 @kernel
-def _join(parents: Nodes, pairs: Nodes, seeded: NDArray[np.bool_]) -> None:
-    """Kruskal's algorithm, never joining two seeded roots. Leaves every node pointing at its root."""
-    for edge in range(len(pairs)):
-        a, b = find_root(parents, pairs[edge, 0]), find_root(parents, pairs[edge, 1])
-        if not seeded[a]:
-            parents[a] = b
-        elif not seeded[b]:
-            parents[b] = a
+def _unite(parents: Nodes, pairs: Nodes) -> None:
+    """Leaves every node pointing at its root."""
+    for pair in range(len(pairs)):
+        parents[find_root(parents, pairs[pair, 0])] = find_root(parents, pairs[pair, 1])
     for node in range(len(parents)):
         parents[node] = find_root(parents, node)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from bigcell.blocks.grid import Box
 from bigcell.kernels import kernel
 from bigcell.methods.distance import UNIT
-from bigcell.segmentation.flood import Nodes
+from bigcell.segmentation.nodes import Nodes
 from bigcell.segmentation.scale import ModelGrid
 
 # For each input voxel along an axis: the model voxel before it, the one after, and the latter's weight.
@@ -58,16 +58,16 @@ def _draw(
     level, vote, winner = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.int32)
     for k in range(result.shape[0]):
         for j in range(result.shape[1]):
-            rows = 0
+            near, far, upper, lower = z[0][k], z[1][k], y[0][j], y[1][j]
+            if not (filled[near, upper] or filled[near, lower] or filled[far, upper] or filled[far, lower]):
+                continue
+            level[:], vote[:], winner[:] = 0, 0, 0
             for source in range(4):
-                plane, plane_weight = (z[1][k], z[2][k]) if source & 2 else (z[0][k], one - z[2][k])
-                row, row_weight = (y[1][j], y[2][j]) if source & 1 else (y[0][j], one - y[2][j])
+                plane, plane_weight = (far, z[2][k]) if source & 2 else (near, one - z[2][k])
+                row, row_weight = (lower, y[2][j]) if source & 1 else (upper, one - y[2][j])
                 weight = plane_weight * row_weight
-                if weight == 0 or not filled[plane, row]:
+                if weight == 0:
                     continue
-                if rows == 0:
-                    level[:], vote[:], winner[:] = 0, 0, 0
-                rows += 1
                 names, depths = labels[plane, row], distance[plane, row]
                 for i in range(width):
                     name, depth = names[i], max(np.float32(depths[i]), zero)
@@ -78,7 +78,7 @@ def _draw(
                     winner[i] = name if claim > vote[i] else winner[i]
                     vote[i] = max(claim, vote[i])
             target = result[k, j]
-            for i in range(len(target) if rows else 0):
+            for i in range(len(target)):
                 left, right, share = x[0][i], x[1][i], x[2][i]
                 if level[left] + share * (level[right] - level[left]) > threshold:
                     target[i] = winner[left if vote[left] * (one - share) >= vote[right] * share else right]

@@ -1,7 +1,7 @@
 """Estimates the diameter of nuclei, by segmenting a busy crop at many scales.
 
-Real nuclei keep their measured size over neighbouring scales, fit the shape that the network predicts for
-them, and account for most of the light. What the network makes of a wrong scale does not.
+At the right scale the network finds many nuclei of the size that it expects, is sure of them, and accounts
+for most of the light. At a wrong one it finds doubtful pieces of chromatin, or a few clumps.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from bigcell.blocks.grid import Box, Index, whole
+from bigcell.blocks.grid import Box, Index, relative, whole
 from bigcell.methods.distance import UNIT
 from bigcell.models.settings import ModelSettings
 from bigcell.segmentation.job import Model
@@ -23,6 +23,8 @@ from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import survey_volume
 
 _TRIALS = 5 * np.sqrt(2) ** np.arange(13)  # pixels across
+_FINEST = 4.0  # pixels; anything smaller cannot be told from stray photons
+_LEAST_MERIT = 0.1
 _CROP_VOXELS = 2**24
 # Of each trial, in model voxels.
 _VOLUME, _PLANE = (16, 96, 96), (1, 288, 288)
@@ -30,13 +32,8 @@ _VOLUME, _PLANE = (16, 96, 96), (1, 288, 288)
 
 @dataclass(frozen=True)
 class Trial:
-    assumed: float
-    measured: float
-    count: int
-    light: float
-    peak: float
-    fit: float
-    spread: float
+    diameter: float  # as measured
+    merit: float
 
 
 def probe_diameter(
@@ -57,16 +54,18 @@ def probe_diameter(
         grid = ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, model.settings)
         size = np.multiply(_PLANE if source.shape[0] == 1 else _VOLUME, grid.step)
         box = _busiest(thumbnail, step, size, crop)
-        part = voxels[
-            tuple(slice(b.start - c.start, b.stop - c.start) for b, c in zip(box, crop, strict=True))
-        ]
+        part = voxels[relative(box, crop)]
         return _try_scale(part, source.movie.voxel_size, diameter, predictor, model.settings)
 
     widest = min(voxels.shape[1:])
-    trials = [trial for d in _TRIALS[widest >= _TRIALS] if (trial := attempt(d * voxel_size[2]))]
-    global LAST
-    LAST = trials
-    return trials[0].measured if trials else None
+    trials = [trial for d in _TRIALS[widest >= 2 * _TRIALS] if (trial := attempt(d * voxel_size[2]))]
+    trials = [trial for trial in trials if trial.merit > _LEAST_MERIT and trial.diameter > _FINEST * voxel_size[2]]
+    if not trials:
+        return None
+    best = max(trials, key=lambda trial: trial.merit)
+    # Measured once more at its own scale, the diameter no longer depends on which scales were tried.
+    again = attempt(best.diameter)
+    return (again if again and again.merit > best.merit / 2 else best).diameter
 
 
 def _busiest(thumbnail: NDArray[np.uint8], step: Index, size: NDArray[np.float64], within: Box) -> Box:
@@ -76,13 +75,11 @@ def _busiest(thumbnail: NDArray[np.uint8], step: Index, size: NDArray[np.float64
     skip = np.maximum(lengths // step // 8, 1)
     region = thumbnail[tuple(map(slice, start // step, -(-stop // step), skip))]
     light = np.minimum(region, 128).astype(np.float32) ** 2
-    # The narrow term keeps the light in the middle of the box.
-    widths = lengths / (skip * step)
-    light = sum(
-        ndimage.uniform_filter(light, np.maximum(w.round(), 1).astype(int), mode="constant") * k
-        for w, k in ((widths, 1), (widths / 2, 0.1))
+    full, half = (
+        ndimage.uniform_filter(light, np.maximum(lengths // (part * skip * step), 1), mode="constant") for part in (1, 2)
     )
-    centre = (start // step + np.array(np.unravel_index(light.argmax(), light.shape)) * skip + 0.5) * step
+    best = (full + 0.1 * half).argmax()  # the second term keeps the light in the middle of the box
+    centre = (start // step + np.array(np.unravel_index(best, light.shape)) * skip + 0.5) * step
     first = (centre - lengths / 2).astype(int).clip(start, stop - lengths)
     return tuple(map(slice, first.tolist(), (first + lengths).tolist()))
 
@@ -105,18 +102,10 @@ def _try_scale(
     measured = typical(diameters, diameters)
     image = grid.resample_volume(binned, levels)
     light = (image.clip(0, 2) - np.quantile(image, 0.2).clip(0)).clip(0) ** 2
-    sized = np.r_[False, np.abs(np.log(diameters / measured)) < 0.45]
-    peaks = ndimage.maximum(maps[0], labels, np.arange(1, len(volumes) + 1)) / UNIT
-    from bigcell.methods.distance import targets
-
-    want = targets(labels, grid.step[0] * voxel_size[0] / grid.step[2] / voxel_size[2])[0]
-    got = (maps[0] / UNIT).clip(0)
-    return Trial(
-        diameter,
-        measured,
-        int(sized.sum()),
-        float(light[sized[labels]].sum() / light.sum()),
-        float(np.average(peaks, weights=diameters)),
-        float(np.minimum(want, got).sum() / np.maximum(want, got).sum()),
-        float(np.average(np.abs(np.log(diameters / measured)), weights=diameters)),
-    )
+    usual = np.r_[False, np.abs(np.log(diameters / measured)) < 0.45]
+    peaks = np.zeros(len(usual), np.int16)
+    np.maximum.at(peaks, labels.ravel(), maps[0].ravel())
+    certainty = np.average(peaks[1:], weights=diameters) / UNIT
+    explained = light[usual[labels]].sum() / max(float(light.sum()), 1e-9)
+    expected = np.exp(-1.5 * np.log(measured / diameter) ** 2)
+    return Trial(measured, certainty**4 * np.sqrt(explained) * expected * min(int(usual.sum()), 30) ** 0.25)

@@ -7,7 +7,9 @@ from bigcell.blocks.grid import Box, whole
 from bigcell.kernels import kernel
 from bigcell.methods.distance import UNIT, Maps, flood_inputs, seed_score
 from bigcell.models.settings import Thresholds
-from bigcell.segmentation.flood import START, STOP, VOLUME, Ints, Nodes, find_basins, flood_block, look_up
+from bigcell.segmentation.basins import find_basins
+from bigcell.segmentation.flood import flood_block
+from bigcell.segmentation.nodes import START, STOP, VOLUME, Ints, Nodes, look_up
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.sizes import typical
 
@@ -87,27 +89,29 @@ def _stacked_seeds(
     maps: Maps, inside: NDArray[np.bool_], threshold: float, smallest: int
 ) -> NDArray[np.uint8]:
     """The seeds at the first threshold that gives two, centred two planes or more apart; else no array."""
-    score = np.zeros(inside.shape, np.int16)
-    for z, y, x in np.ndindex(inside.shape):
-        score[z, y, x] = max(seed_score(maps[0, z, y, x], maps[1, z, y, x]), 0) * inside[z, y, x]
-    above, uncut = np.empty(inside.shape, np.bool_), np.zeros((3, 2), np.bool_)
-    while (threshold := threshold + _THRESHOLD_STEP) < 0.9:
-        for z, y, x in np.ndindex(inside.shape):
-            above[z, y, x] = score[z, y, x] > threshold * UNIT
-        seeds, count = find_basins(score, above, above.view(np.uint8), uncut)
-        if count <= 2:
-            continue
+    _, height, width = inside.shape
+    score, above = np.zeros(inside.shape, np.int16), np.zeros(inside.shape, np.bool_)
+    voxels, cell, neighbour = np.empty(inside.size, np.int32), maps[0].ravel(), maps[1].ravel()
+    scores, flags, uncut = score.ravel(), above.ravel(), np.zeros((3, 2), np.bool_)
+    for voxel, within in enumerate(inside.ravel()):
+        scores[voxel] = max(seed_score(cell[voxel], neighbour[voxel]), 0) * within
+    threshold += _THRESHOLD_STEP
+    while threshold < 0.9:
+        found = 0
+        for voxel in range(len(scores)):
+            flags[voxel], voxels[found] = scores[voxel] > threshold * UNIT, voxel
+            found += flags[voxel]
+        seeds = np.zeros(inside.shape, np.int32)
+        count = find_basins(score, above, above.view(np.uint8), voxels[:found], uncut, seeds, np.empty(found, np.int32))
         sizes, heights = np.zeros(count), np.zeros(count)
-        for z, y, x in np.ndindex(inside.shape):
-            sizes[seeds[z, y, x]] += 1
-            heights[seeds[z, y, x]] += z
+        for voxel in voxels[:found]:
+            sizes[seeds.flat[voxel]] += 1
+            heights[seeds.flat[voxel]] += voxel // (height * width)
         lowest, highest = np.inf, -np.inf
         for seed in range(1, count):
             if sizes[seed] >= smallest:
-                lowest, highest = (
-                    min(lowest, heights[seed] / sizes[seed]),
-                    max(highest, heights[seed] / sizes[seed]),
-                )
+                lowest, highest = min(lowest, heights[seed] / sizes[seed]), max(highest, heights[seed] / sizes[seed])
         if highest - lowest >= 2:
             return above.view(np.uint8)
+        threshold += _THRESHOLD_STEP
     return np.zeros((0, 0, 0), np.uint8)

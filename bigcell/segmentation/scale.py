@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bigcell.blocks.grid import Box, Index, whole
+from bigcell.blocks.grid import Box, Index, box_shape, whole
 from bigcell.kernels import kernel
 from bigcell.models.settings import ModelSettings
 from bigcell.segmentation.survey import Levels
@@ -77,18 +77,20 @@ class ModelGrid:
         sources = (self.taps(axis, part)[0] for axis, part in enumerate(box))
         return tuple(slice(int(s.min()), int(s.max()) + 1) for s in sources)
 
-    def resample(self, binned: NDArray[np.float32], box: Box, low: float, high: float) -> NDArray[np.float32]:
-        """The model voxels of `box`, which may reach past the frame, with `low` at 0 and `high` at 1."""
+    def resample(self, binned: NDArray[np.float32], box: Box, levels: Levels) -> NDArray[np.float32]:
+        """The model voxels of `box`, which may reach past the frame, with the low level at 0 and the high at 1."""
         z, y, x = ((s - s.min(), w) for s, w in (self.taps(axis, part) for axis, part in enumerate(box)))
-        return _interpolate(binned, z, y, x, np.float32(low), np.float32(1 / (high - low)))
+        gain = 1 if levels.blank else 1 / (levels.high - levels.low)
+        result = np.empty(box_shape(box), np.float32)
+        _interpolate(binned, z, y, x, (np.float32(levels.low), np.float32(gain), np.float32(levels.noise)), result)
+        return result
 
     def resample_volume(
         self, binned: NDArray[np.float32], levels: Levels, box: Box = ()
     ) -> NDArray[np.float32]:
         """`resample` from a whole volume, of all of it unless a box is given."""
         box = box or whole(self.shape)
-        high = levels.low + 1 if levels.blank else levels.high
-        return self.resample(np.ascontiguousarray(binned[self.binned_box(box)]), box, levels.low, high)
+        return self.resample(np.ascontiguousarray(binned[self.binned_box(box)]), box, levels)
 
 
 def _snap(step: float, tolerance: float) -> float:
@@ -98,11 +100,13 @@ def _snap(step: float, tolerance: float) -> float:
 
 @kernel
 def _interpolate(
-    binned: NDArray[np.float32], z: Taps, y: Taps, x: Taps, low: np.float32, gain: np.float32
-) -> NDArray[np.float32]:
-    result = np.empty((len(z[0]), len(y[0]), len(x[0])), np.float32)
+    binned: NDArray[np.float32], z: Taps, y: Taps, x: Taps, levels: tuple[np.float32, ...], result: NDArray[np.float32]
+) -> None:
+    low, gain, noise = levels
     row = np.empty(binned.shape[2], np.float32)
     columns, weights = x
+    # What is far darker than the background is padding. It becomes the background's mean, and so has no edge.
+    darkest, background = np.float32(-4) * noise, np.float32(0.5) * noise
     for k in range(result.shape[0]):
         for j in range(result.shape[1]):
             row[:] = 0
@@ -112,7 +116,8 @@ def _interpolate(
                     if weight > 0:
                         source = binned[z[0][k, a], y[0][j, b]]
                         for i in range(len(row)):
-                            row[i] += weight * (source[i] - low)
+                            value = source[i] - low
+                            row[i] += weight * (background if value < darkest else value)
             target = result[k, j]
             if columns.shape[1] == 1:
                 for i in range(len(target)):
@@ -123,4 +128,3 @@ def _interpolate(
                     for c in range(4):
                         total += weights[i, c] * row[np.uintp(columns[i, c])]
                     target[i] = total
-    return result

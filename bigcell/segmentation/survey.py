@@ -17,17 +17,18 @@ from bigcell.segmentation.sizes import typical
 # In binned voxels. A patch is about a third of a nucleus wide, and averages the noise away.
 PATCH = 4
 TILE = (4, 4 * PATCH, 4 * PATCH)
-_DARKEST, _BRIGHTEST, _NOISE, _ZEROS = range(4)
+_DARKEST, _BRIGHTEST, _NOISE, _COARSE_NOISE, _ZEROS = range(5)
 _MOST_TILES = 2**18
 # The least range between the levels, in standard deviations of the noise, so a blank frame stays dim.
 _NOISE_FLOOR = 4.0
+_COUNT_FLOOR = 3.0  # the same in grey levels, for cameras whose noise is less than one
 
 
 @dataclass(frozen=True)
 class Levels:
     low: float  # the background
     high: float  # a typical nucleus
-    noise: float  # standard deviation in a binned voxel
+    noise: float  # standard deviation in a binned voxel, or of white noise that would average out as slowly
 
     @property
     def blank(self) -> bool:
@@ -38,13 +39,14 @@ def bin_voxels(raw: NDArray[Any], bins: Index) -> NDArray[np.float32]:
     """Means over `bins`, without hot pixels and NaN. `raw` must start on a tile's corner."""
     if raw.dtype not in (np.uint8, np.uint16, np.float32):
         raw = raw.astype(np.float32)
-    binned = _bin(np.ascontiguousarray(raw), bins[0], bins[1], bins[2])
+    binned = np.empty([-(-n // b) for n, b in zip(raw.shape, bins, strict=True)], np.float32)
+    _bin(np.require(raw, requirements="CW"), bins[0], bins[1], bins[2], binned)
     _mend(binned)
     return binned
 
 
 def describe_tiles(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The mean of each patch, and four statistics for each tile."""
+    """The mean of each patch, and five statistics for each tile."""
     rows, columns = (-n % PATCH for n in binned.shape[1:])
     if rows or columns:
         binned = np.pad(binned, ((0, 0), (0, rows), (0, columns)), mode="edge")
@@ -60,37 +62,46 @@ def sample_tiles(tiles: NDArray[np.float32], start: Index, binned_shape: Index) 
     return tiles[(z * 7919 + y * 104729 + x) % stride == 0]
 
 
-def find_levels(tiles: NDArray[np.float32]) -> Levels:
+def find_levels(tiles: NDArray[np.float32], dtype: np.dtype[Any]) -> Levels:
     """Levels from a sample of tiles, however few of them hold nuclei."""
     tiles = tiles[(tiles[:, _BRIGHTEST] != 0) | (tiles[:, _DARKEST] != 0)].astype(np.float64)
     if not len(tiles):
         return Levels(0.0, 0.0, 0.0)
-    # Where exact zeros are the exception they are padding, whose edge is no contrast in the sample.
-    unpadded = tiles[tiles[:, _ZEROS] == 0]
-    if 2 * len(unpadded) >= len(tiles):
+    # Zeros beside stretches of camera noise without any are padding, whose edge is no contrast in the sample.
+    unpadded = tiles[(tiles[:, _ZEROS] == 0) & (tiles[:, _NOISE] > 0)]
+    if len(unpadded) >= 0.15 * len(tiles) and tiles[:, _ZEROS].any():
         tiles = unpadded
     low = float(np.quantile(tiles[:, _DARKEST], 0.25))
     noise = float(np.quantile(tiles[:, _NOISE], 0.25))
     # Noise alone spreads a tile's patches over 1.2 of its standard deviation.
-    contrast = tiles[:, _BRIGHTEST] - tiles[:, _DARKEST] - 2 * tiles[:, _NOISE]
+    contrast = tiles[:, _BRIGHTEST] - tiles[:, _DARKEST].clip(low - noise) - 2 * tiles[:, _NOISE]
     structured = contrast > 0
     high = low
     if structured.any():
         # Whole-number weights add up exactly, in whatever order the blocks came.
         high = typical(tiles[structured, _BRIGHTEST], np.ceil(contrast[structured] / contrast.max() * 2**20))
-    return Levels(low, max(high, low + _NOISE_FLOOR * noise), noise)
+    floor = max(_NOISE_FLOOR * noise, _COUNT_FLOOR * (dtype.kind in "iu"))
+    return Levels(low, max(high, low + floor), max(noise, _correlated_noise(tiles)))
+
+
+def _correlated_noise(tiles: NDArray[np.float64]) -> float:
+    """Noise that fusion or a denoiser has smoothed hardly shows between pixels, but grows with the scale.
+
+    It is extrapolated from two scales, in the quietest tiles, because the edges of nuclei look alike.
+    """
+    fine, coarse = np.quantile(tiles[:, [_NOISE, _COARSE_NOISE]], 0.02, axis=0)
+    return float(coarse * min((coarse / fine) ** 2, 4.5)) if fine else 0.0
 
 
 def survey_volume(raw: NDArray[Any], bins: Index) -> tuple[NDArray[np.float32], Levels]:
     """The whole survey of a volume that fits in memory."""
     binned = bin_voxels(raw, bins)
-    return binned, find_levels(sample_tiles(describe_tiles(binned)[1], (0, 0, 0), binned.shape))
+    return binned, find_levels(sample_tiles(describe_tiles(binned)[1], (0, 0, 0), binned.shape), raw.dtype)
 
 
 @kernel
-def _bin(raw: NDArray[Any], bin_z: int, bin_y: int, bin_x: int) -> NDArray[np.float32]:
+def _bin(raw: NDArray[Any], bin_z: int, bin_y: int, bin_x: int, binned: NDArray[np.float32]) -> None:
     depth, height, width = raw.shape
-    binned = np.empty((-(-depth // bin_z), -(-height // bin_y), -(-width // bin_x)), np.float32)
     row = np.empty(binned.shape[2] * bin_x, np.float32)
     for k in range(binned.shape[0]):
         for j in range(binned.shape[1]):
@@ -109,7 +120,6 @@ def _bin(raw: NDArray[Any], bin_z: int, bin_y: int, bin_x: int) -> NDArray[np.fl
             share, target = np.float32(1 / (bin_z * bin_y * bin_x)), binned[k, j]
             for x in range(length):
                 target[x] = row[x] * share
-    return binned
 
 
 @kernel
@@ -156,18 +166,19 @@ def _fill_gaps(patch: NDArray[np.float32]) -> None:
 def _describe(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     depth, rows, columns = binned.shape[0], binned.shape[1] // PATCH, binned.shape[2] // PATCH
     means = np.empty((depth, rows, columns), np.float32)
-    tiles = np.zeros((-(-depth // TILE[0]), -(-rows // 4), -(-columns // 4), 4), np.float32)
+    tiles = np.zeros((-(-depth // TILE[0]), -(-rows // 4), -(-columns // 4), 5), np.float32)
     tiles[..., _DARKEST], tiles[..., _BRIGHTEST] = np.inf, -np.inf
     patches = np.zeros(tiles.shape[:3], np.float32)
     for k in range(depth):
         for j in range(rows):
             for i in range(columns):
-                total, noise, least = np.float32(0), np.float32(0), np.float32(np.inf)
+                total, noise, coarse, least = np.float32(0), np.float32(0), np.float32(0), np.float32(np.inf)
                 for y in range(PATCH * j, PATCH * j + PATCH, 2):
                     for x in range(PATCH * i, PATCH * i + PATCH, 2):
                         a, b = binned[k, y, x], binned[k, y, x + 1]
                         c, d = binned[k, y + 1, x], binned[k, y + 1, x + 1]
                         total += a + b + c + d
+                        coarse += (a + b + c + d) if (x ^ y) & 2 else -(a + b + c + d)
                         noise += abs(a - b - c + d)  # blind to edges along either axis
                         least = min(least, min(min(abs(a), abs(b)), min(abs(c), abs(d))))
                 mean = means[k, j, i] = total / PATCH**2
@@ -175,7 +186,9 @@ def _describe(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray
                 tiles[z, y, x, _DARKEST] = min(tiles[z, y, x, _DARKEST], mean)
                 tiles[z, y, x, _BRIGHTEST] = max(tiles[z, y, x, _BRIGHTEST], mean)
                 tiles[z, y, x, _NOISE] += noise
+                tiles[z, y, x, _COARSE_NOISE] += 2 * abs(coarse)
                 tiles[z, y, x, _ZEROS] += least == 0
                 patches[z, y, x] += 1
-    tiles[..., _NOISE] /= patches * np.float32(4 * 2 * np.sqrt(2 / np.pi))
+    for statistic in (_NOISE, _COARSE_NOISE):
+        tiles[..., statistic] /= patches * np.float32(8 * np.sqrt(2 / np.pi))
     return means, tiles

@@ -7,6 +7,7 @@ from bigcell.blocks.scratch import Arrays
 from bigcell.methods.distance import flood_inputs
 from bigcell.segmentation import flood, refine, survey
 from bigcell.segmentation.job import FrameJob
+from bigcell.segmentation.nodes import START, STOP, Nodes, look_up
 from bigcell.segmentation.outline import draw_outlines, model_window
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.thumbnail import ThumbnailGrid
@@ -35,7 +36,7 @@ def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
 
     predictor, core = load_predictor(job.model), job.maps.grid.box(index)
     window = predictor.window(core, job.grid.shape)
-    scaled = job.grid.resample(job.binned.read(job.grid.binned_box(window)), window, levels.low, levels.high)
+    scaled = job.grid.resample(job.binned.read(job.grid.binned_box(window)), window, levels)
     maps = predictor.predict(scaled, window, core, job.grid.noise(levels))
     if maps is not None:
         job.maps.write(index, maps)
@@ -57,7 +58,7 @@ def split_block(job: FrameJob, index: Index) -> Arrays:
     suspects, moved = job.notes("merged").read(index), [np.empty((0, 5), np.int64)]
     if len(cells := suspects["cells"]):
         window = tuple(
-            map(slice, cells[:, flood.START].min(axis=0).tolist(), cells[:, flood.STOP].max(axis=0).tolist())
+            map(slice, cells[:, START].min(axis=0).tolist(), cells[:, STOP].max(axis=0).tolist())
         )
         labels, maps = read_labels(job, "merged", window), job.maps.read(window)
         for label, box in zip(suspects["labels"], map(refine.cell_box, cells), strict=True):
@@ -71,12 +72,12 @@ def split_block(job: FrameJob, index: Index) -> Arrays:
     return {"moved": np.concatenate(moved)}
 
 
-def read_labels(job: FrameJob, tables: str, box: Box) -> flood.Nodes:
+def read_labels(job: FrameJob, tables: str, box: Box) -> Nodes:
     """Labels on the model's grid. Each block's note holds its own table, and the voxels that a split moved."""
     labels = np.zeros(box_shape(box), np.int32)
     for index, part, nodes in job.nodes.pieces(box):
         note = job.notes(tables).read(index)
-        labels[part] = flood.look_up(note["table"], nodes)
+        look_up(note["table"], nodes, labels[part])
         if "moved" in note:
             voxels = note["moved"][:, 1:] - corner(box)
             inside = ((voxels >= 0) & (voxels < labels.shape)).all(axis=1)

@@ -5,16 +5,18 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.array.overlap import overlap_internal
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
-from bigcell.blocks.grid import Box, Index, expand
+from bigcell.blocks.grid import Box, Index, box_shape, expand, relative
 from bigcell.errors import InputError
-from bigcell.segmentation.flood import MOST_WINDOW_VOXELS, BlockGraph, Nodes, flood_block, look_up
+from bigcell.segmentation.flood import MOST_WINDOW_VOXELS, BlockGraph, flood_block
 from bigcell.segmentation.merge import merge_blocks
+from bigcell.segmentation.nodes import Nodes, look_up
+
+Arrays = list[NDArray[Any]]  # image, mask and markers
 
 
 def watershed(image: Any, markers: Any, *, mask: Any = None) -> da.Array:
@@ -53,8 +55,7 @@ def watershed(image: Any, markers: Any, *, mask: Any = None) -> da.Array:
     chunks = tuple(tuple(n for n in sizes if n) for sizes in image.chunks)
     if np.prod([max(sizes) + 2.0 for sizes in chunks]) > MOST_WINDOW_VOXELS:
         raise InputError("A chunk of `image` has over two billion voxels. Rechunk it into smaller ones.")
-    depth = {axis: int(len(sizes) > 1) for axis, sizes in enumerate(chunks)}
-    windows = [overlap_internal(array.rechunk(chunks), depth) for array in (image, mask, markers)]
+    arrays = [array.rechunk(chunks) for array in (image, mask, markers)]
     parts = [[slice(*ends) for ends in pairwise(np.cumsum((0, *sizes)).tolist())] for sizes in chunks]
 
     name = f"watershed-{tokenize(image, markers, mask)}"
@@ -62,10 +63,16 @@ def watershed(image: Any, markers: Any, *, mask: Any = None) -> da.Array:
     tasks = []
     for index in indices:
         core = tuple(axis[i] for axis, i in zip(parts, index, strict=True))
-        inputs = [TaskRef((window.name, *index)) for window in windows]
-        flooded = Task((f"flood-{name}", *index), _flood, *inputs, core, image.shape)
+        own = [TaskRef((array.name, *index)) for array in arrays]
+        beside = [
+            TaskRef((f"faces-{name}", *index[:axis], i, *index[axis + 1 :])) if 0 <= i < len(chunks[axis]) else None
+            for axis in range(3)
+            for i in (index[axis] - 1, index[axis] + 1)
+        ]
+        flooded = Task((f"flood-{name}", *index), _flood, List(*own), List(*beside), core, image.shape)
         table = Task((f"table-{name}", *index), dict.__getitem__, TaskRef(f"merge-{name}"), index)
         tasks += [
+            Task((f"faces-{name}", *index), _faces, *own),
             flooded,
             Task((f"graph-{name}", *index), tuple.__getitem__, flooded.ref(), 1),
             table,
@@ -73,7 +80,7 @@ def watershed(image: Any, markers: Any, *, mask: Any = None) -> da.Array:
         ]
     graphs = List(*(TaskRef((f"graph-{name}", *index)) for index in indices))
     tasks.append(Task(f"merge-{name}", _merge, graphs, tuple(map(len, chunks))))
-    layers = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, windows)
+    layers = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, arrays)
     return da.Array(layers, name, chunks, dtype=markers.dtype).rechunk(image.chunks)
 
 
@@ -93,16 +100,31 @@ def _check(image: da.Array, markers: da.Array, mask: da.Array) -> None:
             raise InputError(f"`{name}` has shape {array.shape}, but `image` has shape {image.shape}.")
 
 
-def _flood(
-    image: NDArray[Any], mask: NDArray[np.bool_], markers: NDArray[Any], core: Box, shape: Index
-) -> tuple[Nodes, BlockGraph]:
-    image = image.astype(
-        np.float32 if image.dtype == np.float16 else image.dtype.newbyteorder("="), copy=False
-    )
-    markers = markers.astype(markers.dtype.newbyteorder("="), copy=False)
-    if image.dtype.kind == "f":
-        mask = mask & (image == image)
-    return flood_block(image, mask, markers, core, expand(core, (1, 1, 1), shape), shape)
+def _faces(*arrays: NDArray[Any]) -> list[Arrays]:
+    """What the chunks around need of this one: its last and its first layer along each axis."""
+    layers = [(*[slice(None)] * axis, end) for axis in range(3) for end in (slice(-1, None), slice(0, 1))]
+    return [[array[layer].copy() for array in arrays] for layer in layers]
+
+
+def _flood(own: Arrays, beside: list[list[Arrays] | None], core: Box, shape: Index) -> tuple[Nodes, BlockGraph]:
+    """The halo's edges and corners stay outside the mask, since no voxel of the core touches them."""
+    window = expand(core, (1, 1, 1), shape)
+    inner, padded = relative(core, window), []
+    for which, array in enumerate(own):
+        dtype = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
+        if window == core:
+            padded.append(array.astype(dtype, copy=False))
+            continue
+        padded.append(np.zeros(box_shape(window), dtype))
+        padded[-1][inner] = array
+        for side, faces in enumerate(beside):
+            if faces:
+                layer = slice(-1, None) if side % 2 else slice(0, 1)
+                padded[-1][(*inner[: side // 2], layer, *inner[side // 2 + 1 :])] = faces[side][which]
+    image, mask, markers = padded
+    if image.dtype.kind == "f" and np.isnan(image.min()):
+        mask = mask & ~np.isnan(image)
+    return flood_block(image, mask, markers, core, window, shape)
 
 
 def _merge(graphs: list[BlockGraph], counts: Index) -> dict[Index, NDArray[Any]]:

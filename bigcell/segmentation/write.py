@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bigcell.blocks.grid import BlockGrid, Box, Index, corner, fit_block, relative, round_up
 from bigcell.blocks.scratch import Arrays, ScratchArray
 from bigcell.kernels import kernel
-from bigcell.segmentation.flood import Ints, find_runs
+from bigcell.segmentation.nodes import Ints
 from bigcell.store.labels import LabelStore
 
 Labels = NDArray[np.uint32]
@@ -85,7 +85,7 @@ def _add_runs(labels: Labels, origin: Ints, row_of: Labels, sums: Ints) -> int:
     for z in range(labels.shape[0]):
         for y in range(labels.shape[1]):
             line = labels[z, y]
-            for run in range(find_runs(line, starts)):
+            for run in range(_find_runs(line, starts)):
                 left, length = starts[run], starts[run + 1] - starts[run]
                 label = line[left]
                 if label != 0:
@@ -99,3 +99,14 @@ def _add_runs(labels: Labels, origin: Ints, row_of: Labels, sums: Ints) -> int:
                     row[3] += length * (y + origin[1])
                     row[4] += length * (left + origin[2]) + length * (length - 1) // 2
     return rows
+
+
+@kernel
+def _find_runs(line: Labels, starts: Ints) -> int:
+    """Count the runs of equal values. `starts` receives where each begins, and then the line's length."""
+    starts[0], runs = 0, 1
+    for x in range(len(line) - 1):
+        starts[np.uintp(runs)] = x + 1
+        runs += line[x + 1] != line[x]
+    starts[runs] = len(line)
+    return runs

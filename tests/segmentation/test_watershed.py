@@ -11,8 +11,9 @@ from skimage.segmentation import watershed as queue_watershed
 import bigcell
 from bigcell.blocks.grid import BlockGrid, expand
 from bigcell.methods import distance
-from bigcell.segmentation.flood import VOLUME, flood_block
+from bigcell.segmentation.flood import flood_block
 from bigcell.segmentation.merge import merge_blocks
+from bigcell.segmentation.nodes import VOLUME
 from bigcell.simulation.variety import random_volume
 
 
