@@ -60,18 +60,15 @@ def prepared(embryo: str, stride: int = 1, radius: bool = True, damaged: bool = 
 
 
 def division_f1(scores: list[dict[str, float]]) -> float:
-    right = [s["division_recall"] * s["true_divisions"] for s in scores]
-    total = [2 * found / s["division_f1"] for found, s in zip(right, scores, strict=True)]
-    return 2 * sum(right) / sum(total)
+    right = sum(s["division_recall"] * s["true_divisions"] for s in scores)
+    return 2 * right / sum(s["true_divisions"] + s["claimed_divisions"] for s in scores)
 
 
 def retuned_laptrack(python: Path, species: str) -> float:
-    """Its errors on the damaged lineages, with the best of 18 settings on the species' first."""
+    """Its errors on the damaged lineages, with the best of 8 settings on the species' first."""
     lineages = [prepared(embryo, damaged=True) for embryo in SPECIES[species]]
     link, split = CLEAN_CUTOFFS[species]
-    grid = [
-        (link * a, split * b, link * c) for a, b, c in product((0.5, 0.75, 1), (0.3, 0.6, 1), (0.75, 1.5))
-    ]
+    grid = [(link * a, split * b, link * c) for a, b, c in product((0.7, 1), (0.4, 0.8), (1, 1.5))]
 
     def errors(cutoffs: tuple[float, ...], tables: list[pd.DataFrame]) -> float:
         return errors_per_1000([score(table, laptrack(python, table, cutoffs)[0]) for table in tables])
@@ -106,6 +103,7 @@ def main() -> None:
         "full rate, no radius": (by_fold, {"radius": False}, True),
         "every third frame, no radius": (by_fold, {"stride": 3, "radius": False}, True),
         "full rate, species left out": (by_species, {}, True),
+        "full rate, species left out, no radius": (by_species, {"radius": False}, True),
         "every third frame, species left out": (by_species, {"stride": 3}, True),
         "full rate, no hindsight": (by_fold, {}, False),
         "damaged, no hindsight": (by_fold, {"damaged": True}, False),
@@ -116,7 +114,8 @@ def main() -> None:
         for embryo in embryos:
             truth = prepared(embryo, **how)
             result = track(truth, models[embryo], hindsight)
-            scores.append(score(truth, result))
+            children = result["parent"][result["parent"] >= 0].value_counts()
+            scores.append(score(truth, result) | {"claimed_divisions": (children > 1).sum()})
             if case in ("full rate", "every third frame", "damaged"):
                 both = result[result["parent"] >= 0].merge(truth[["id", "parent"]], on="id")
                 links.append(both.assign(case=case, right=both["parent_x"] == both["parent_y"]))
@@ -124,8 +123,6 @@ def main() -> None:
         if "damaged" not in how:
             rates = [PEER[embryo]["stride" in how] for embryo in embryos]
             peer = np.average(rates, weights=[s["true_links"] for s in scores])
-        elif arguments.laptrack and hindsight:
-            peer = retuned_laptrack(arguments.laptrack, species)
         beside = f", peer {peer:.2f}, ratio {errors / peer:.2f}" if peer else ""
         each = " ".join(f"{s['errors_per_1000_links']:.1f}" for s in scores)
         print(
@@ -134,6 +131,8 @@ def main() -> None:
     report_confidence(pd.concat(links, ignore_index=True))
     organoid = as_lineage(pd.read_csv(SHARED / "data" / "organoid" / "truth.csv"))
     print("organoid, shipped model:", score(organoid, track(organoid)))
+    for species in SPECIES if arguments.laptrack else ():
+        print(f"damaged, {species}: laptrack {retuned_laptrack(arguments.laptrack, species):.2f} errors")
 
 
 if __name__ == "__main__":
