@@ -20,7 +20,10 @@ def _name(index: Index) -> str:
 
 @dataclass(frozen=True)
 class ScratchArray:
-    """A block that was never written holds zeros. The array may have `leading` axes before Z, Y and X."""
+    """A block that was never written holds zeros. The array may have `leading` axes before Z, Y and X.
+
+    A block may be written in any smaller type that holds its values.
+    """
 
     folder: Path
     grid: BlockGrid

@@ -27,6 +27,7 @@ class Thresholds:
     mask: float = 0.09
     seed: float = 0.45
     smallest_seed: int = 3  # voxels
+    peak: float = 0.55  # objects whose cell distance stays below this are dropped
     debris: float = 0.04  # objects below this share of the frame's typical volume are dropped
     split: float = 4 / 3  # objects above this many times the frame's mean volume may be merged in z
 

@@ -57,7 +57,7 @@ def find_cells(job: FrameJob, levels: Levels, workers: Workers, advance: Advance
     blocks, notes, thresholds = job.nodes.grid, job.notes("flood"), job.model.settings.thresholds
     workers.run(partial(tasks.flood_block, job), blocks, notes, partial(advance, "flood"))
     graphs = ((index, BlockGraph(**notes.read(index))) for index in blocks.indices())
-    return refine.drop_debris(merge_blocks(graphs, thresholds.smallest_seed), thresholds.debris)
+    return refine.drop_debris(merge_blocks(graphs, thresholds.smallest_seed), thresholds)
 
 
 def write_cells(

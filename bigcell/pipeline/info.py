@@ -13,7 +13,7 @@ from bigcell.blocks.grid import box_shape, whole
 from bigcell.movie.movie import Movie
 from bigcell.movie.sources import open_with
 from bigcell.pipeline.labelling import Plan, one_thread_per_block
-from bigcell.pipeline.segmentation import STAGE_SHARES, block_voxels, frames_at_once
+from bigcell.pipeline.segmenting import STAGE_SHARES, block_voxels, frames_at_once
 from bigcell.segmentation.job import BYTES_PER_BLOCK_VOXEL, Model
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.settings import Settings

@@ -15,7 +15,7 @@ from bigcell.errors import BigcellWarning, InputError
 from bigcell.movie.movie import Movie
 from bigcell.pipeline.imported import check_labels, import_labels
 from bigcell.pipeline.ledger import Ledger, check_apart, describe_input
-from bigcell.pipeline.segmentation import Segmentation, block_voxels
+from bigcell.pipeline.segmenting import Segmentation, block_voxels
 from bigcell.progress import say
 from bigcell.segmentation.diameter import Sizes, calibration_doubts, check_diameter
 from bigcell.segmentation.job import Model

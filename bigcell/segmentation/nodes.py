@@ -12,6 +12,7 @@ Nodes = NDArray[np.int32]
 
 # Columns of a table of nodes. A block counts only its core's voxels, so they add up over blocks.
 VOLUME, SEED_VOLUME, FIRST_SEED, START, STOP = 0, 1, 2, slice(3, 6), slice(6, 9)
+PEAK = 9  # the highest cell distance, which says how sure the network is; left at 0 by the watershed itself
 
 
 class Edges(NamedTuple):
@@ -23,7 +24,7 @@ class Edges(NamedTuple):
 
 
 def empty_table(count: int) -> Ints:
-    table = np.zeros((count, 9), np.int64)
+    table = np.zeros((count, PEAK + 1), np.int64)
     table[:, FIRST_SEED] = table[:, START] = np.iinfo(np.int64).max
     return table
 
@@ -38,7 +39,7 @@ def combine_rows(table: Ints, groups: Nodes, count: int) -> Ints:
 @kernel
 def _combine(table: Ints, groups: Nodes, combined: Ints) -> None:
     for node in range(len(table)):
-        for column in range(9):
+        for column in range(PEAK + 1):
             a, b = combined[groups[node], column], table[node, column]
             combined[groups[node], column] = a + b if column < FIRST_SEED else min(a, b) if column < 6 else max(a, b)
 

@@ -23,7 +23,7 @@ from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import survey_volume
 
 _TRIALS = 5 * np.sqrt(2) ** np.arange(13)  # pixels across
-_FINEST = 4.0  # pixels; anything smaller cannot be told from stray photons
+_FINEST = 4.5  # pixels; anything smaller cannot be told from stray photons
 _LEAST_MERIT = 0.1
 _CROP_VOXELS = 2**24
 # Of each trial, in model voxels.

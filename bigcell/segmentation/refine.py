@@ -1,21 +1,22 @@
-"""Corrections that need the sizes of all a frame's cells: debris, and nuclei merged in z."""
+"""From maps to cells: the flood, and the corrections that need a whole frame (debris, nuclei merged in z)."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bigcell.blocks.grid import Box, whole
+from bigcell.blocks.grid import Box, Index, relative, whole
 from bigcell.kernels import kernel
 from bigcell.methods.distance import UNIT, Maps, flood_inputs, seed_score
 from bigcell.models.settings import Thresholds
 from bigcell.segmentation.basins import find_basins
-from bigcell.segmentation.flood import flood_block
-from bigcell.segmentation.nodes import START, STOP, VOLUME, Ints, Nodes, look_up
+from bigcell.segmentation.flood import BlockGraph, flood_block
+from bigcell.segmentation.nodes import PEAK, START, STOP, VOLUME, Ints, Nodes, look_up
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.sizes import typical
 
 # Model voxels along any axis. Anything longer is no pair of nuclei, and would make a task's memory unbounded.
 _LONGEST = 64
 _THRESHOLD_STEP = 0.1
+_ONLY_BLOCK = (0, 0, 0)
 
 
 def cell_box(cell: Ints) -> Box:
@@ -26,12 +27,30 @@ def depths(cells: Ints) -> Ints:
     return cells[:, STOP][:, 0] - cells[:, START][:, 0]
 
 
-def drop_debris(merged: Merged, share: float) -> Merged:
-    """Without the objects below `share` of the typical volume."""
-    volumes = merged.cells[1:, VOLUME]
-    if not len(volumes):
-        return merged
-    kept = np.concatenate([[True], volumes >= share * typical(volumes, np.cbrt(volumes))])
+def flood_maps(maps: Maps, thresholds: Thresholds, core: Box, window: Box, shape: Index) -> tuple[Nodes, BlockGraph]:
+    """`flood_block` on the maps of `window`."""
+    inputs = flood_inputs(maps, thresholds.mask, thresholds.seed)
+    nodes, graph = flood_block(*inputs, core, window, shape, thresholds.smallest_seed)
+    _find_peaks(nodes, maps[0][relative(core, window)], int(thresholds.seed * UNIT), graph.nodes)
+    return nodes, graph
+
+
+@kernel
+def _find_peaks(nodes: Nodes, cell: Maps, least: int, table: Ints) -> None:
+    for z in range(nodes.shape[0]):
+        for y in range(nodes.shape[1]):
+            for x in range(nodes.shape[2]):
+                if cell[z, y, x] > least:
+                    table[nodes[z, y, x], PEAK] = max(table[nodes[z, y, x], PEAK], cell[z, y, x])
+
+
+def drop_debris(merged: Merged, thresholds: Thresholds) -> Merged:
+    """Without the objects that the network doubts, and those far below the frame's typical volume."""
+    volumes, kept = merged.cells[:, VOLUME], merged.cells[:, PEAK] >= thresholds.peak * UNIT
+    kept[0] = False
+    if kept.any():
+        kept &= volumes >= thresholds.debris * typical(volumes[kept], np.cbrt(volumes[kept]))
+    kept[0] = True
     numbers = ((np.cumsum(kept) - 1) * kept).astype(np.int32)
     tables = {index: numbers[table] for index, table in merged.tables.items()}
     return Merged(tables, merged.cells[kept], merged.seed_values[kept])
@@ -53,14 +72,17 @@ def split_in_z(maps: Maps, inside: NDArray[np.bool_], thresholds: Thresholds) ->
     seeds = _stacked_seeds(maps, inside, thresholds.seed, thresholds.smallest_seed)
     if not seeds.size:
         return None
-    relief = flood_inputs(maps, thresholds.mask, thresholds.seed)[0]
-    return _flood_whole(relief, inside, seeds, thresholds.smallest_seed, 0.0)[0]
+    relief, box = flood_inputs(maps, thresholds.mask, thresholds.seed)[0], whole(inside.shape)
+    nodes, graph = flood_block(relief, inside, seeds, box, box, inside.shape, thresholds.smallest_seed)
+    return look_up(merge_blocks([(_ONLY_BLOCK, graph)], thresholds.smallest_seed).tables[_ONLY_BLOCK], nodes)
 
 
 def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
     """From maps to labels in one block, with the steps that a run takes block by block."""
-    inputs = flood_inputs(maps, thresholds.mask, thresholds.seed)
-    labels, cells = _flood_whole(*inputs, thresholds.smallest_seed, thresholds.debris)
+    box = whole(maps.shape[1:])
+    nodes, graph = flood_maps(maps, thresholds, box, box, maps.shape[1:])
+    merged = drop_debris(merge_blocks([(_ONLY_BLOCK, graph)], thresholds.smallest_seed), thresholds)
+    labels, cells = look_up(merged.tables[_ONLY_BLOCK], nodes), merged.cells
     count = len(cells) - 1
     for label in merge_suspects(cells, thresholds.split):
         box = cell_box(cells[label])
@@ -69,19 +91,6 @@ def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
             labels[box][parts > 1] = parts[parts > 1] + (count - 1)
             count += parts.max() - 1
     return labels
-
-
-def _flood_whole(
-    relief: NDArray[np.int16],
-    mask: NDArray[np.bool_],
-    seeds: NDArray[np.uint8],
-    smallest_seed: int,
-    debris: float,
-) -> tuple[Nodes, Ints]:
-    box, index = whole(relief.shape), (0, 0, 0)
-    nodes, graph = flood_block(relief, mask, seeds, box, box, relief.shape, smallest_seed)
-    merged = drop_debris(merge_blocks([(index, graph)], smallest_seed), debris)
-    return look_up(merged.tables[index], nodes), merged.cells
 
 
 @kernel

@@ -14,7 +14,7 @@ from bigcell.segmentation.survey import Levels
 Taps = tuple[NDArray[np.intp], NDArray[np.float32]]
 
 # Ratios this close to a plain binning are rounded to it: faster, sharper, and within what models learn.
-_TOLERANCE_Z, _TOLERANCE_YX = 1.25, 1.06
+_TOLERANCE_Z, _TOLERANCE_YX = 1.25, 1.1
 # Pixels by which the network sees the frame mirrored at its sides, so that a cut nucleus looks whole.
 MIRROR = 8
 

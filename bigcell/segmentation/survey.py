@@ -17,7 +17,7 @@ from bigcell.segmentation.sizes import typical
 # In binned voxels. A patch is about a third of a nucleus wide, and averages the noise away.
 PATCH = 4
 TILE = (4, 4 * PATCH, 4 * PATCH)
-_DARKEST, _BRIGHTEST, _NOISE, _COARSE_NOISE, _ZEROS = range(5)
+_DARKEST, _BRIGHTEST, _NOISE, _COARSE_NOISE, _ZEROS, _SKEW = range(6)
 _MOST_TILES = 2**18
 # The least range between the levels, in standard deviations of the noise, so a blank frame stays dim.
 _NOISE_FLOOR = 4.0
@@ -46,7 +46,7 @@ def bin_voxels(raw: NDArray[Any], bins: Index) -> NDArray[np.float32]:
 
 
 def describe_tiles(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The mean of each patch, and five statistics for each tile."""
+    """The mean of each patch, and the statistics of each tile."""
     rows, columns = (-n % PATCH for n in binned.shape[1:])
     if rows or columns:
         binned = np.pad(binned, ((0, 0), (0, rows), (0, columns)), mode="edge")
@@ -87,8 +87,11 @@ def find_levels(tiles: NDArray[np.float32], dtype: np.dtype[Any]) -> Levels:
 def _correlated_noise(tiles: NDArray[np.float64]) -> float:
     """Noise that fusion or a denoiser has smoothed hardly shows between pixels, but grows with the scale.
 
-    It is extrapolated from two scales, in the quietest tiles, because the edges of nuclei look alike.
+    It is extrapolated from two scales, in the quietest tiles, because the edges of nuclei look alike. Where
+    small nuclei fill every tile, their skewed histogram tells them from noise.
     """
+    if abs(np.median(tiles[:, _SKEW])) > 0.13:
+        return 0.0
     fine, coarse = np.quantile(tiles[:, [_NOISE, _COARSE_NOISE]], 0.02, axis=0)
     return float(coarse * min((coarse / fine) ** 2, 4.5)) if fine else 0.0
 
@@ -166,7 +169,7 @@ def _fill_gaps(patch: NDArray[np.float32]) -> None:
 def _describe(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     depth, rows, columns = binned.shape[0], binned.shape[1] // PATCH, binned.shape[2] // PATCH
     means = np.empty((depth, rows, columns), np.float32)
-    tiles = np.zeros((-(-depth // TILE[0]), -(-rows // 4), -(-columns // 4), 5), np.float32)
+    tiles = np.zeros((-(-depth // TILE[0]), -(-rows // 4), -(-columns // 4), 6), np.float32)
     tiles[..., _DARKEST], tiles[..., _BRIGHTEST] = np.inf, -np.inf
     patches = np.zeros(tiles.shape[:3], np.float32)
     for k in range(depth):
@@ -191,4 +194,19 @@ def _describe(binned: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray
                 patches[z, y, x] += 1
     for statistic in (_NOISE, _COARSE_NOISE):
         tiles[..., statistic] /= patches * np.float32(8 * np.sqrt(2 / np.pi))
+    for z, y, x in np.ndindex(patches.shape):
+        top, left = y * TILE[1], x * TILE[2]
+        tiles[z, y, x, _SKEW] = _skew(binned[z * TILE[0], top : top + TILE[1], left : left + TILE[2]])
     return means, tiles
+
+
+@kernel
+def _skew(values: NDArray[np.float32]) -> float:
+    first, second, third = 0.0, 0.0, 0.0
+    for y in range(values.shape[0]):
+        for x in range(values.shape[1]):
+            value = np.float64(values[y, x]) - values[0, 0]
+            first, second, third = first + value, second + value * value, third + value * value * value
+    first, second, third = first / values.size, second / values.size, third / values.size
+    variance = second - first**2
+    return (third - 3 * first * variance - first**3) / variance**1.5 if variance > 0 else 0.0

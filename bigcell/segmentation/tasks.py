@@ -4,8 +4,7 @@ import numpy as np
 
 from bigcell.blocks.grid import Box, Index, box_shape, corner, expand, intersect, relative
 from bigcell.blocks.scratch import Arrays
-from bigcell.methods.distance import flood_inputs
-from bigcell.segmentation import flood, refine, survey
+from bigcell.segmentation import refine, survey
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.nodes import START, STOP, Nodes, look_up
 from bigcell.segmentation.outline import draw_outlines, model_window
@@ -18,10 +17,12 @@ _FLOOD_HALO = (2, 4, 4)
 
 
 def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: bool, index: Index) -> Arrays:
-    binned = survey.bin_voxels(source.read(job.t, job.survey_blocks.box(index)), job.grid.bins)
+    raw = source.read(job.t, job.survey_blocks.box(index))
+    binned = survey.bin_voxels(raw, job.grid.bins)
     means, tiles = survey.describe_tiles(binned)
     if keep and means.any():
-        job.binned.write(index, binned)
+        exact = job.grid.bins == (1, 1, 1) and raw.dtype in (np.uint8, np.uint16)
+        job.binned.write(index, binned.astype(raw.dtype) if exact else binned)
     start = corner(job.binned.grid.box(index))
     piece, piece_start = thumbnail.pool(means, start)
     return {
@@ -46,10 +47,9 @@ def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
 def flood_block(job: FrameJob, index: Index) -> Arrays:
     thresholds, core = job.model.settings.thresholds, job.nodes.grid.box(index)
     window = expand(core, _FLOOD_HALO, job.grid.shape)
-    inputs = flood_inputs(job.maps.read(window), thresholds.mask, thresholds.seed)
-    nodes, graph = flood.flood_block(*inputs, core, window, job.grid.shape, thresholds.smallest_seed)
+    nodes, graph = refine.flood_maps(job.maps.read(window), thresholds, core, window, job.grid.shape)
     if len(graph.nodes) > 1:
-        job.nodes.write(index, nodes)
+        job.nodes.write(index, nodes.astype(np.uint16 if len(graph.nodes) <= 2**16 else np.int32))
     return graph._asdict()
 
 

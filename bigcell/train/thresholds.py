@@ -14,6 +14,7 @@ from bigcell.segmentation.survey import Levels
 from bigcell.train.samples import Sample
 
 _CHOICES = {
+    "peak": (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65),
     "seed": (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
     "mask": (0.03, 0.05, 0.07, 0.09, 0.11, 0.13, 0.16, 0.19),
     "debris": (0.02, 0.04, 0.07, 0.1),

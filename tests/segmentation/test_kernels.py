@@ -104,7 +104,8 @@ def test_nuclei_merged_in_z_are_split_and_debris_is_dropped():
     maps = distance.targets(truth, z_step=2)
     maps[1] = 0
     maps[0, 5:12, 29:32, 29:32] = maps[0, 5:12, 29:32, 29:32].clip(0.52)  # a bridge between the last two seeds
-    maps[0, 14, 5:7, 44:46] = 0.9
+    maps[0, 14, 5:7, 44:46] = 0.9  # a speck
+    maps[0, 12:17, 8:16, 8:16] = 0.5  # a ghost
     stored, thresholds = (maps * distance.UNIT).astype(np.int16), Thresholds(seed=0.45, split=4 / 3)
 
     labels = label_volume(stored, thresholds)
@@ -112,6 +113,7 @@ def test_nuclei_merged_in_z_are_split_and_debris_is_dropped():
     assert sorted(labels[centre] for centre in centres) == [1, 2, 3, 4, 5] and labels.max() == 5
     assert label_volume(stored, replace(thresholds, split=9)).max() == 4
     assert label_volume(stored, replace(thresholds, debris=0)).max() == 6
+    assert label_volume(stored, replace(thresholds, peak=0)).max() == 6
 
 
 def test_default_blocks_do_not_grow_with_the_frame():
