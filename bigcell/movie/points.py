@@ -96,9 +96,10 @@ def _numbers(name: str, column: str, cells: pd.Series) -> pd.Series:
         wrong |= (floats != np.floor(floats)) | (np.abs(floats) >= 2**63)
     if wrong.any():
         row = int(wrong.argmax())
+        found = "no value" if pd.isna(cells.iloc[row]) else repr(str(cells.iloc[row]))
         kind = "a whole number" if column in _WHOLE else "a number, with a point as its decimal mark"
         raise InputError(
-            f"Line {cells.index[row]} of {name} has {cells.iloc[row]!r} for {column}. Make it {kind}."
+            f"Line {cells.index[row]} of {name} has {found} for {column}. Make it {kind}."
         )
     return values.astype(np.int64) if column in _WHOLE else pd.Series(floats, cells.index)
 

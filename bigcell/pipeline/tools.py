@@ -9,7 +9,7 @@ from bigcell.progress import say
 from bigcell.settings import EvaluationSettings, Settings, SimulationSettings, TrainingSettings, path
 
 PathLike = str | os.PathLike[str]
-_DEMO = SimulationSettings(workload="embryo", shape=(8, 48, 256, 256))
+_DEMO = SimulationSettings(workload="embryo", shape=(6, 48, 256, 256))
 
 
 def simulate(dest: PathLike, *, progress: bool = True, **options: Any) -> Path:

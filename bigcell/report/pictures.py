@@ -43,9 +43,8 @@ def draw_overlay(
         points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()] / voxel_size
     ).astype(int)
     labels = zarr.open_array(folder.labels_path / "0", mode="r")
-    reach = np.minimum(
-        np.ptp(points, axis=0).max() / voxel_size + 40, (48, _WIDEST // 2, _WIDEST // 2)
-    ).astype(int)
+    radius = np.quantile(np.abs(points - centre * voxel_size).max(axis=1), 0.9) + 40 * voxel_size[2]
+    reach = np.ceil(min(radius, _WIDEST / 2 * voxel_size[2]) / voxel_size).astype(int)
     box = tuple(
         map(slice, (centre - reach).clip(0).tolist(), np.minimum(centre + reach, labels.shape[1:]).tolist())
     )
@@ -60,9 +59,10 @@ def draw_overlay(
         outlines = np.asarray(labels[behind(t, section)]).squeeze(cut)
         image = _image(folder, movie, t, section, voxel_size).squeeze(cut)
         rows, columns = ((np.array([box[a].start, box[a].stop]) - 0.5) * voxel_size[a] for a in (1 - cut, 2))
-        axes.imshow(outlined(image, (outlines, _ORANGE)), extent=(*columns, *rows[::-1]))
+        picture = outlined(image, (outlines, _ORANGE), row_height=voxel_size[1 - cut] / voxel_size[2])
+        axes.imshow(picture, extent=(*columns, *rows[::-1]))
         where = f"{'zy'[cut]} = {centre[cut] * voxel_size[cut]:.4g} {unit}"
-        axes.set(title=f"Frame {t}, {where}", xlabel=f"x ({unit})", ylabel=f"{name} ({unit})")
+        axes.set(title=f"Frame {t}" + f", {where}" * (len(views) > 1), xlabel=f"x ({unit})", ylabel=f"{name} ({unit})")
     return figure
 
 

@@ -15,8 +15,8 @@ SMALLEST, LARGEST = 3.0, 600.0
 # The diameter stays as it is until nuclei differ from it by this factor, so that grids rarely change.
 _DRIFT = 1.15
 _LARGEST_CHANGE = 1.5
-# Height over width. Real nuclei are often flat, and blur makes them up to twice as tall.
-_FLATTEST, _TALLEST = 0.42, 3.0
+# Height over width. Round nuclei come out at 1 to 2 for blur, and at 0.3 to 0.6 if the z step is five times too small.
+_FLATTEST, _TALLEST = 0.7, 3.0
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def _correlated_noise(tiles: NDArray[np.float64]) -> float:
     It is extrapolated from two scales, in the quietest tiles, because the edges of nuclei look alike. Where
     small nuclei fill every tile, their skewed histogram tells them from noise.
     """
-    if abs(np.median(tiles[:, _SKEW])) > 0.13:
+    if not -0.08 < np.median(tiles[:, _SKEW]) < 0.22:
         return 0.0
     fine, coarse = np.quantile(tiles[:, [_NOISE, _COARSE_NOISE]], 0.02, axis=0)
     return float(coarse * min((coarse / fine) ** 2, 4.5)) if fine else 0.0
