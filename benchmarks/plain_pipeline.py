@@ -65,7 +65,9 @@ class PaperNetwork(nn.Module):
 @torch.inference_mode()
 def voxels_per_cpu_second(simulation: Path) -> float:
     torch.set_num_threads(1)
-    movie, truth = (zarr.open_array(simulation / name / "0", mode="r") for name in ("movie.ome.zarr", "labels.ome.zarr"))
+    movie, truth = (
+        zarr.open_array(simulation / name / "0", mode="r") for name in ("movie.ome.zarr", "labels.ome.zarr")
+    )
     crop = (0, slice(movie.shape[1] // 2, movie.shape[1] // 2 + CROP[0]), slice(0, CROP[1]), slice(0, CROP[2]))
     perfect = targets(np.unique(truth[crop], return_inverse=True)[1].astype(np.int32), 2)
     network = PaperNetwork().eval()

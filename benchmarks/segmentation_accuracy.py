@@ -72,14 +72,18 @@ def main() -> None:
             if name in SETS:
                 show(data=f"{name}/test", **score_folder(args.data / "nuclei" / name / "test", **options))
             elif name in WORKLOADS:
-                movie = bigcell.simulate(simulation, workload=name, shape=WORKLOADS[name], seed=args.seed, progress=False)
+                movie = bigcell.simulate(
+                    simulation, workload=name, shape=WORKLOADS[name], seed=args.seed, progress=False
+                )
                 result = bigcell.segment(movie, out, progress=False, **options)
                 scores = bigcell.evaluate(result, simulation, progress=False)
                 show(data=name, f1_50=scores["F1 at IoU 0.5"], f1_70=scores["F1 at IoU 0.7"], seg=scores["SEG"])
             elif name == "organoid":
                 for command in (bigcell.segment, bigcell.run):
                     result = command(args.data / name, out, progress=False, **options)
-                    show(data=name, command=command.__name__, **bigcell.evaluate(result, args.data / name / "truth.csv"))
+                    show(
+                        data=name, command=command.__name__, **bigcell.evaluate(result, args.data / name / "truth.csv")
+                    )
             else:
                 for change, image, mask, voxel in variations(args.data / "nuclei" / RESAMPLED):
                     score = add(OverlapScore(), image, mask, voxel_size=voxel, **options)

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from tracking_common import SHARED, errors_per_1000, laptrack, score, track
 
-from bigcell.train.tracker import train_tracker
-from bigcell.train.tracker_damage import invent_detections, miss_detections
-from bigcell.train.tracker_tables import as_lineage, every_nth_frame
+from bigcell.training.tracker import train_tracker
+from bigcell.training.tracker_damage import invent_detections, miss_detections
+from bigcell.training.tracker_tables import as_lineage, every_nth_frame
 
 # The best tuned peer's errors per 1,000 links at full rate and with every third frame. It is laptrack
 # throughout: btrack wins on one embryo, but not on any species' pool.
@@ -125,9 +125,7 @@ def main() -> None:
             peer = np.average(rates, weights=[s["true_links"] for s in scores])
         beside = f", peer {peer:.2f}, ratio {errors / peer:.2f}" if peer else ""
         each = " ".join(f"{s['errors_per_1000_links']:.1f}" for s in scores)
-        print(
-            f"{case}, {species}: {errors:.2f} errors ({each}){beside}, division F1 {division_f1(scores):.3f}"
-        )
+        print(f"{case}, {species}: {errors:.2f} errors ({each}){beside}, division F1 {division_f1(scores):.3f}")
     report_confidence(pd.concat(links, ignore_index=True))
     organoid = as_lineage(pd.read_csv(SHARED / "data" / "organoid" / "truth.csv"))
     print("organoid, shipped model:", score(organoid, track(organoid)))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bigcell.track.lineage import link_frames
-from bigcell.train.tracker_tables import as_frames
+from bigcell.tracking.lineage import link_frames
+from bigcell.training.tracker_tables import as_frames
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

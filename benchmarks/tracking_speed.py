@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from tracking_common import errors_per_1000, laptrack, score
 
-from bigcell.track.frames import Detections
-from bigcell.track.lineage import link_frames
+from bigcell.tracking.frames import Detections
+from bigcell.tracking.lineage import link_frames
 
 LAPTRACK_CUTOFFS = (6, 6, 0)
 REPEATS = 3
@@ -94,9 +94,7 @@ def main() -> None:
             f"optimality gap {gap:g}, peak memory so far {peak:.2f} GB"
         )
         if arguments.laptrack and small:
-            peer, errors = max(
-                time_laptrack(arguments.laptrack, cells, arguments.frames) for _ in range(REPEATS)
-            )
+            peer, errors = max(time_laptrack(arguments.laptrack, cells, arguments.frames) for _ in range(REPEATS))
             print(f"  laptrack: {peer:,.0f}, {errors:.2f} errors; bigcell is {rate / peer:.1f} times as fast")
 
 

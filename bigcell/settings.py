@@ -122,27 +122,17 @@ class Settings(Options):
     voxel_size: tuple[float, ...] | None = option(
         _voxel_size, "Z,Y,X", "micrometres per voxel, above 0, such as 2,0.26,0.26; Y,X will do for 2D"
     )
-    axes: str | None = option(
-        _axes, "AXES", "the order of the stored axes, out of T, C, Z, Y and X, such as TZYX"
-    )
+    axes: str | None = option(_axes, "AXES", "the order of the stored axes, out of T, C, Z, Y and X, such as TZYX")
     channel: str | None = option(str, "N", "the channel with the nuclei, by name or by number from 0")
-    diameter: float | None = option(
-        positive, "D", "micrometres across a typical nucleus, above 0; estimated if absent"
-    )
+    diameter: float | None = option(positive, "D", "micrometres across a typical nucleus, above 0; estimated if absent")
     frames: Span | None = option(_span, "A:B", "frames from A up to but not including B, counted from 0")
     roi: tuple[Span, ...] | None = option(
         _roi, "Z0:Z1,Y0:Y1,X0:X1", "the box to segment, in voxels; an end may be left out"
     )
-    mask: Any = option(
-        lambda value: value, "FILE", "an image of the frame's shape that is 0 where nothing counts"
-    )
+    mask: Any = option(lambda value: value, "FILE", "an image of the frame's shape that is 0 where nothing counts")
     model: Path | None = option(path, "FILE", "a nucleus model from `bigcell train`")
-    flips: bool = option(
-        bool, "", "average the network over four flips: a little better, four times the work", False
-    )
-    median: int | None = option(
-        count, "PIXELS", "first apply a median filter this wide to each plane, such as 3"
-    )
+    flips: bool = option(bool, "", "average the network over four flips: a little better, four times the work", False)
+    median: int | None = option(count, "PIXELS", "first apply a median filter this wide to each plane, such as 3")
     background: float | None = option(
         positive, "UM", "first subtract all that is wider than this many micrometres, such as three diameters"
     )
@@ -150,9 +140,7 @@ class Settings(Options):
         positive, "UM", "the furthest that a cell moves between frames, in micrometres; estimated if absent"
     )
     tracker: Path | None = option(path, "FILE", "tracking costs from `bigcell train --tracker`")
-    block: tuple[int, ...] | None = option(
-        counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it"
-    )
+    block: tuple[int, ...] | None = option(counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it")
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")
     memory: int = option(_memory, "SIZE", "memory per worker, 500MB or more; 2GB if absent", 2 * 10**9)
     device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
@@ -167,13 +155,9 @@ class TrainingSettings(Options):
         "MODEL",
         "fine-tune this model, or the shipped one with `default`; from scratch if absent",
     )
-    steps: int | None = option(
-        count, "N", "the most training steps; 20000 from scratch, 3000 when fine-tuning"
-    )
+    steps: int | None = option(count, "N", "the most training steps; 20000 from scratch, 3000 when fine-tuning")
     ignore: int | None = option(int, "VALUE", "the value in masks that means not annotated")
-    voxel_size: tuple[float, ...] | None = option(
-        _voxel_size, "Z,Y,X", "micrometres, for volumes that state none"
-    )
+    voxel_size: tuple[float, ...] | None = option(_voxel_size, "Z,Y,X", "micrometres, for volumes that state none")
     seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
     device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
 
@@ -182,9 +166,7 @@ class TrainingSettings(Options):
 class SimulationSettings(Options):
     workload: str = option(str.lower, "NAME", "dense or embryo", "embryo")
     shape: tuple[int, ...] | None = option(counts(4), "T,Z,Y,X", "frames and voxels, such as 8,64,320,320")
-    lineage: Path | None = option(
-        path, "TABLE", "render these cells (id,t,z,y,x,parent) instead of random ones"
-    )
+    lineage: Path | None = option(path, "TABLE", "render these cells (id,t,z,y,x,parent) instead of random ones")
     frames: Span | None = option(_span, "A:B", "with --lineage, its frames from A up to but not including B")
     seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")

@@ -13,10 +13,10 @@ import numpy as np
 from bigcell.models.settings import Architecture, ModelSettings
 from bigcell.settings import TrainingSettings
 from bigcell.simulation.variety import random_volume
-from bigcell.train.dataset import find_pairs, load_samples
-from bigcell.train.loop import Schedule
-from bigcell.train.nuclei import Split, split_by_volume, train_model
-from bigcell.train.samples import Sample, make_sample, share_weight
+from bigcell.training.dataset import find_pairs, load_samples
+from bigcell.training.loop import Schedule
+from bigcell.training.nuclei import Split, split_by_volume, train_model
+from bigcell.training.samples import Sample, make_sample, share_weight
 
 # How often each source is drawn.
 REAL = {"bbbc050": 0.14, "dsb2018": 0.18, "gonuclear": 0.02, "sbsst265": 0.1}
@@ -50,9 +50,7 @@ def simulated(count: int, shape: tuple[int, int, int], seed: int, model: ModelSe
     for index in range(count):
         rng = np.random.default_rng([seed, index])
         image, labels, z_step = random_volume(rng, shape, nominal * np.exp(rng.normal(0.03, 0.13)))
-        samples.append(
-            make_sample(f"simulated {index}", image, labels.astype(np.int32), z_step, nominal, model)
-        )
+        samples.append(make_sample(f"simulated {index}", image, labels.astype(np.int32), z_step, nominal, model))
     return samples
 
 
@@ -63,9 +61,7 @@ def weighted(split: Split, weight: float) -> Split:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("model", type=Path)
     parser.add_argument("--steps", type=int, default=66_000)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bigcell.track.model import SHIPPED_MODEL
-from bigcell.train.tracker import train_tracker
+from bigcell.tracking.model import SHIPPED_MODEL
+from bigcell.training.tracker import train_tracker
 
 LINEAGES = Path(__file__).resolve().parents[2] / "shared" / "data" / "lineages"
 

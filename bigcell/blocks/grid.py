@@ -41,9 +41,7 @@ def relative(box: Box, outer: Box) -> Box:
 
 def expand(box: Box, halo: Sequence[int], shape: Sequence[int]) -> Box:
     """`box` with a halo, as far as the frame reaches."""
-    return intersect(
-        tuple(slice(p.start - h, p.stop + h) for p, h in zip(box, halo, strict=True)), whole(shape)
-    )
+    return intersect(tuple(slice(p.start - h, p.stop + h) for p, h in zip(box, halo, strict=True)), whole(shape))
 
 
 def round_up(lengths: Sequence[float], multiples: Sequence[int]) -> Index:

@@ -91,18 +91,10 @@ class Workers:
 
 
 @contextmanager
-def start_workers(
-    count: int | None, scheduler: str | None = None, use_client: bool = True
-) -> Iterator[Workers]:
+def start_workers(count: int | None, scheduler: str | None = None, use_client: bool = True) -> Iterator[Workers]:
     """On `scheduler`, else on the current Dask client, else on local threads."""
     with ExitStack() as stack:
-        client = (
-            stack.enter_context(_connect(scheduler))
-            if scheduler
-            else _current_client()
-            if use_client
-            else None
-        )
+        client = stack.enter_context(_connect(scheduler)) if scheduler else _current_client() if use_client else None
         pool = ThreadPoolExecutor(count or CPU_COUNT, "bigcell-block")
         stack.callback(pool.shutdown, cancel_futures=True)
         threads = max(sum(client.nthreads().values()), 1) if client else count or CPU_COUNT

@@ -85,8 +85,6 @@ def build_parser() -> argparse.ArgumentParser:
                     sub.add_argument(flag(item.name), action="store_true", help=meaning)
         if name != "info":
             sub.add_argument("--quiet", dest="progress", action="store_false", help="show no progress")
-    commands.choices["train"].add_argument(
-        "--tracker", action="store_true", help="fit tracking costs instead"
-    )
+    commands.choices["train"].add_argument("--tracker", action="store_true", help="fit tracking costs instead")
     commands.choices["evaluate"].add_argument("--json", action="store_true", help="print the scores as JSON")
     return parser

@@ -60,9 +60,7 @@ def _points(source: Any) -> Annotation:
 
 def _with_masks(frames: range, read: Callable[[int], NDArray[Any]], **rest: Any) -> Annotation:
     readers = {t: partial(read, t) for t in frames}
-    return Annotation(
-        frames, markers=readers, outlines={(t, None): reader for t, reader in readers.items()}, **rest
-    )
+    return Annotation(frames, markers=readers, outlines={(t, None): reader for t, reader in readers.items()}, **rest)
 
 
 def _masks(source: Any, axes: str | None) -> Annotation:
@@ -78,18 +76,14 @@ def _simulation(path: Path) -> Annotation:
 def _result(result: Result) -> Annotation:
     cells, rejected = result.cells[~result.cells["rejected"]], result.cells[result.cells["rejected"]]
     if not result.labels_path.exists():
-        return Annotation(
-            range(result.cells["t"].min(), result.cells["t"].max() + 1), cells.drop(columns="label")
-        )
+        return Annotation(range(result.cells["t"].min(), result.cells["t"].max() + 1), cells.drop(columns="label"))
     movie = open_with(result.labels_path, Settings(), needs_z_step=False)
 
     def read(t: int) -> NDArray[Any]:
         labels = movie.read(t)
         return np.where(np.isin(labels, rejected.loc[rejected["t"] == t, "label"]), 0, labels)
 
-    return _with_masks(
-        range(*result.run["frames"]), read, cells=cells, tracked="track" in result.run["stages"]
-    )
+    return _with_masks(range(*result.run["frames"]), read, cells=cells, tracked="track" in result.run["stages"])
 
 
 def _challenge(path: Path) -> Annotation:
@@ -98,19 +92,13 @@ def _challenge(path: Path) -> Annotation:
         return np.array(stored.array[(slice(None),) * len(stored.axes)], ndmin=3)
 
     def numbered(pattern: str) -> dict[tuple[int, ...], Reader]:
-        return {
-            tuple(map(int, re.findall(r"\d+", f.stem))): partial(read, f) for f in sorted(path.glob(pattern))
-        }
+        return {tuple(map(int, re.findall(r"\d+", f.stem))): partial(read, f) for f in sorted(path.glob(pattern))}
 
     markers = {t: reader for (t, *_), reader in numbered("TRA/man_track[0-9]*.tif*").items()}
-    outlines = {
-        (t, z[0] if z else None): reader for (t, *z), reader in numbered("SEG/man_seg*[0-9].tif*").items()
-    }
+    outlines = {(t, z[0] if z else None): reader for (t, *z), reader in numbered("SEG/man_seg*[0-9].tif*").items()}
     times = [*markers, *(t for t, _ in outlines)]
     if not times:
-        raise InputError(
-            f"{path} has no TRA/man_trackT.tif and no SEG/man_segT.tif. Give a folder such as 01_GT."
-        )
+        raise InputError(f"{path} has no TRA/man_trackT.tif and no SEG/man_segT.tif. Give a folder such as 01_GT.")
     cells = _challenge_cells(path / "TRA" / "man_track.txt") if markers else None
     return Annotation(
         range(min(times), max(times) + 1), cells, markers, outlines, complete=False, tracked=bool(markers)

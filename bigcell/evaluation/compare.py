@@ -29,9 +29,7 @@ def compare(result: Annotation, truth: Annotation, within: float, progress: bool
         found, true = (cells[cells["t"].isin(frames)] for cells in (result.cells, truth.cells))
         scores = score_graphs(found, true, match_points(found, true, within), tracked)
     else:
-        raise InputError(
-            "One side has only masks and the other only points. Run `bigcell track` on the masks first."
-        )
+        raise InputError("One side has only masks and the other only points. Run `bigcell track` on the masks first.")
     for name, partner in (("OP_CSB", "DET"), ("OP_CTB", "TRA")):
         if "SEG" in scores and partner in scores:
             scores[name] = (scores["SEG"] + scores[partner]) / 2
@@ -77,18 +75,14 @@ def _overlap(found: NDArray[Any], truth: NDArray[Any], t: int) -> Overlap:
 
 def _cells(side: Annotation, labels: dict[int, NDArray[np.int64]]) -> pd.DataFrame:
     """The cells that show in the masks, indexed by frame and label."""
-    cells = pd.concat(
-        [pd.DataFrame({"t": t, "label": present}) for t, present in labels.items()], ignore_index=True
-    )
+    cells = pd.concat([pd.DataFrame({"t": t, "label": present}) for t, present in labels.items()], ignore_index=True)
     if side.cells is None:
         cells = cells.assign(id=cells.index, parent=-1)
     else:
         cells = cells.merge(side.cells[["t", "label", "id", "parent"]], how="left")
         if cells["id"].isna().any():
             t, label = cells.loc[cells["id"].isna(), ["t", "label"]].iloc[0]
-            raise InputError(
-                f"The label {label} of frame {t} is missing from its table of tracks. Add it there."
-            )
+            raise InputError(f"The label {label} of frame {t} is missing from its table of tracks. Add it there.")
     return cells.set_index(["t", "label"], drop=False).rename_axis([None, None])
 
 

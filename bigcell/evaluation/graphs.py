@@ -37,13 +37,9 @@ def score_graphs(found: pd.DataFrame, truth: pd.DataFrame, pairs: Pairs, tracked
             "TRA": challenge["TRA"],
         }
         true_divisions = _divisions(truth)
-        claimed = [
-            (best.get(mother), frozenset(map(best.get, daughters))) for mother, daughters in _divisions(found)
-        ]
+        claimed = [(best.get(mother), frozenset(map(best.get, daughters))) for mother, daughters in _divisions(found)]
         if true_divisions or claimed:
-            scores["division F1"] = (
-                2 * len(set(claimed) & set(true_divisions)) / (len(claimed) + len(true_divisions))
-            )
+            scores["division F1"] = 2 * len(set(claimed) & set(true_divisions)) / (len(claimed) + len(true_divisions))
     return {name: float(value) for name, value in scores.items()}
 
 

@@ -43,9 +43,7 @@ class Network(nn.Module):
         widths = architecture.widths
         inputs = architecture.slices + 2 * architecture.context
         levels = [[_Layer(inputs, widths[0], size=4, stride=2), _Layer(widths[0], widths[0])]]
-        levels += [
-            [_Layer(fine, coarse, stride=2), _Layer(coarse, coarse)] for fine, coarse in pairwise(widths)
-        ]
+        levels += [[_Layer(fine, coarse, stride=2), _Layer(coarse, coarse)] for fine, coarse in pairwise(widths)]
         levels[-1].append(_Layer(widths[-1], widths[-1]))
         self.encoder = nn.ModuleList(nn.Sequential(*layers) for layers in levels)
         self.decoders = nn.ModuleList(_Decoder(widths, w, architecture.slices) for w in architecture.decoders)

@@ -14,9 +14,7 @@ _MOST_CHANNELS = 4
 MOST_FRAME_VOXELS = 2**41
 
 
-def interpret(
-    name: str, stored: Stored, settings: Settings, in_memory: bool, needs_z_step: bool = True
-) -> Movie:
+def interpret(name: str, stored: Stored, settings: Settings, in_memory: bool, needs_z_step: bool = True) -> Movie:
     shape = tuple(stored.array.shape)
     if len(shape) < 2 or 0 in shape or np.dtype(stored.array.dtype).kind not in "biuf":
         raise InputError(
@@ -26,9 +24,7 @@ def interpret(
     axes, axes_source = _axes(name, stored, settings, in_memory)
     lengths = dict(zip(axes, shape, strict=True))
     if math.prod(lengths.get(axis, 1) for axis in "ZYX") > MOST_FRAME_VOXELS:
-        raise InputError(
-            f"A frame of {name} has over two trillion voxels, which is past the limit. Check --axes."
-        )
+        raise InputError(f"A frame of {name} has over two trillion voxels, which is past the limit. Check --axes.")
     channel = _channel(name, stored, lengths.get("C", 1), settings.channel)
 
     sizes, source = stored.sizes, f"from {stored.origin}"
@@ -84,9 +80,7 @@ def _given_axes(name: str, stored: Stored, given: str) -> str:
     if len(given) == sum(n > 1 for n in shape):
         letters = iter(given)
         return "".join(next(letters) if n > 1 else UNKNOWN_AXIS for n in shape)
-    raise InputError(
-        f"--axes {given} names {len(given)} axes, but {name} has the shape {shape}. Give one letter each."
-    )
+    raise InputError(f"--axes {given} names {len(given)} axes, but {name} has the shape {shape}. Give one letter each.")
 
 
 def _channel(name: str, stored: Stored, count: int, wanted: str | None) -> int:

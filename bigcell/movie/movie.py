@@ -53,9 +53,7 @@ class Movie:
         """A Z, Y, X box of one frame."""
         wanted: dict[str, int | slice] = {"T": t, "C": self.channel, **dict(zip("ZYX", box, strict=True))}
         try:
-            voxels = np.asarray(
-                self.stored.array[tuple(wanted.get(axis, 0) for axis in self.axes)], self.dtype
-            )
+            voxels = np.asarray(self.stored.array[tuple(wanted.get(axis, 0) for axis in self.axes)], self.dtype)
         except (BigcellError, MemoryError):
             raise
         except Exception as error:  # each codec has errors of its own
@@ -102,7 +100,5 @@ class Movie:
             inside = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
             for path in sorted(inside) or [root]:
                 status = path.stat()
-                digest.update(
-                    os.fsencode(f"{path.relative_to(root.parent)} {status.st_size} {status.st_mtime_ns}\n")
-                )
+                digest.update(os.fsencode(f"{path.relative_to(root.parent)} {status.st_size} {status.st_mtime_ns}\n"))
         return digest.hexdigest()

@@ -39,9 +39,7 @@ def read_points(source: str | Path | pd.DataFrame, with_parents: bool = False) -
     for column in wanted:
         found = list(table.columns).count(column)
         if found > 1 or (not found and column not in ("z", "radius")):
-            raise InputError(
-                f"{name} has {'several columns' if found else 'no column'} {column!r}. {_LAYOUT}"
-            )
+            raise InputError(f"{name} has {'several columns' if found else 'no column'} {column!r}. {_LAYOUT}")
     table = table[[column for column in wanted if column in table]].reindex(columns=wanted).dropna(how="all")
     if table["z"].isna().all():
         table["z"] = 0.0
@@ -98,9 +96,7 @@ def _numbers(name: str, column: str, cells: pd.Series) -> pd.Series:
         row = int(wrong.argmax())
         found = "no value" if pd.isna(cells.iloc[row]) else repr(str(cells.iloc[row]))
         kind = "a whole number" if column in _WHOLE else "a number, with a point as its decimal mark"
-        raise InputError(
-            f"Line {cells.index[row]} of {name} has {found} for {column}. Make it {kind}."
-        )
+        raise InputError(f"Line {cells.index[row]} of {name} has {found} for {column}. Make it {kind}.")
     return values.astype(np.int64) if column in _WHOLE else pd.Series(floats, cells.index)
 
 
@@ -113,9 +109,7 @@ def _check(name: str, points: pd.DataFrame) -> None:
     }
     if "parent" in points and not points["id"].duplicated().any():
         earlier = points["parent"].map(points.set_index("id")["t"]) < points["t"]
-        faults["has a parent that is no id of an earlier frame. Use -1 for none"] = ~earlier & (
-            points["parent"] != -1
-        )
+        faults["has a parent that is no id of an earlier frame. Use -1 for none"] = ~earlier & (points["parent"] != -1)
     for fault, rows in faults.items():
         if rows.any():
             raise InputError(f"Line {rows.idxmax()} of {name} {fault}.")

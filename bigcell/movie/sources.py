@@ -69,9 +69,7 @@ def read_source(source: Any) -> tuple[str, Stored]:
         stored = describe_zarr(source)
         return str(stored.paths[0]) if stored.paths else "the array", stored
     if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
-        raise InputError(
-            f"A {type(source).__name__} is not a movie. Give a path, or a NumPy, zarr or Dask array."
-        )
+        raise InputError(f"A {type(source).__name__} is not a movie. Give a path, or a NumPy, zarr or Dask array.")
     chunks = getattr(source, "chunksize", (1,) * len(source.shape))
     return "the array", Stored(source, chunks, UNKNOWN_AXIS * len(source.shape), type(source).__name__)
 
@@ -84,9 +82,7 @@ def _read_path(path: Path) -> Stored:
     if is_zarr(path):
         return read_zarr(path)
     found = list(path.iterdir()) if path.is_dir() else [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
-    tiffs = [
-        p for p in found if p.suffix.lower() in TIFF_SUFFIXES and not p.name.startswith(".") and p.is_file()
-    ]
+    tiffs = [p for p in found if p.suffix.lower() in TIFF_SUFFIXES and not p.name.startswith(".") and p.is_file()]
     if tiffs:
         return read_tiff_series(tiffs)
     if not found and not path.is_dir():

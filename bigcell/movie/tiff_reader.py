@@ -51,9 +51,7 @@ def read_tiff(path: Path) -> Stored:
 def _describe(path: Path, file: tifffile.TiffFile) -> Stored:
     if len(file.series) > 1:
         shapes = ", ".join(str(series.shape) for series in file.series[:6])
-        raise InputError(
-            f"{path} holds {len(file.series)} images ({shapes}). Save the one you want on its own."
-        )
+        raise InputError(f"{path} holds {len(file.series)} images ({shapes}). Save the one you want on its own.")
     series, page = file.series[0], file.series[0].keyframe
     offset, last = series.dataoffset, series.pages[-1] if series.dataoffset is None else page
     end = offset + series.nbytes if offset else last and last.dataoffsets[-1] + last.databytecounts[-1]
@@ -79,10 +77,7 @@ def _describe(path: Path, file: tifffile.TiffFile) -> Stored:
 
 def _calibration(file: tifffile.TiffFile, page: Any) -> tuple[str, dict[str, tuple[Any, Any]], list[str]]:
     """Where it was found, (length, unit) by axis, and the names of the channels."""
-    if (
-        file.is_ome
-        and (pixels := ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")) is not None
-    ):
+    if file.is_ome and (pixels := ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")) is not None:
         lengths: dict[str, tuple[Any, Any]] = {
             axis: (float(pixels.get(f"PhysicalSize{axis}", 0)), pixels.get(f"PhysicalSize{axis}Unit", "um"))
             for axis in "ZYX"

@@ -47,12 +47,8 @@ def read_tiff_series(paths: list[Path]) -> Stored:
     axes = _name_fields(words, varying, example)
     places = {tuple(row[i] for i in varying): path for path, row in numbers.items()}
     if len(places) < len(numbers):
-        raise InputError(
-            f"Two files like {example} carry the same number. Remove one, or give a pattern with *."
-        )
-    remarks = (
-        [f"ignored {len(others)} TIFF files named otherwise, such as {others[0].name}"] if others else []
-    )
+        raise InputError(f"Two files like {example} carry the same number. Remove one, or give a pattern with *.")
+    remarks = [f"ignored {len(others)} TIFF files named otherwise, such as {others[0].name}"] if others else []
     for axis, i in zip(axes, varying, strict=True):
         _check_unbroken(axis, columns[i], example)
 
@@ -112,11 +108,7 @@ def _name_fields(words: tuple[str, ...], varying: list[int], example: Path) -> s
     if "position" in axes or len(set(axes)) < len(axes):
         pieces = re.split(r"(\d+)", str(example))
         pieces[2 * varying[axes.index("T") if "T" in axes else 0] + 1] = "*"
-        remedy = (
-            f"a pattern in which only time varies, such as '{''.join(pieces)}'"
-            if len(axes) > 1
-            else "one file"
-        )
+        remedy = f"a pattern in which only time varies, such as '{''.join(pieces)}'" if len(axes) > 1 else "one file"
         raise InputError(
             f"The numbers in names like {example.name} do not just count time. Give {remedy}, or name the "
             "files like t001_ch0.tif."

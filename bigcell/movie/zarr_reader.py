@@ -20,9 +20,7 @@ def read_zarr(path: Path) -> Stored:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, OSError) as error:
-        raise InputError(
-            f"The zarr metadata of {path} is damaged ({error!r}). Copy or export it again."
-        ) from None
+        raise InputError(f"The zarr metadata of {path} is damaged ({error!r}). Copy or export it again.") from None
 
 
 def describe_zarr(node: zarr.Array | zarr.Group) -> Stored:
@@ -57,9 +55,7 @@ def _multiscale(group: zarr.Group, ome: dict[str, Any]) -> Stored:
     for step in finest.get("coordinateTransformations", []) + multiscale.get("coordinateTransformations", []):
         if step["type"] == "scale":
             scale = [a * b for a, b in zip(scale, step["scale"], strict=True)]
-    letters = "".join(
-        axis_letter(a["type"] if a.get("type") in ("time", "channel") else a["name"]) for a in axes
-    )
+    letters = "".join(axis_letter(a["type"] if a.get("type") in ("time", "channel") else a["name"]) for a in axes)
     lengths = {letter: (n, a.get("unit")) for letter, n, a in zip(letters, scale, axes, strict=True)}
     return Stored(
         array,
@@ -79,9 +75,7 @@ def _plain(array: zarr.Array) -> Stored:
     def first(*keys: str) -> Any:
         return next((attributes[key] for key in keys if key in attributes), None)
 
-    names = getattr(array.metadata, "dimension_names", None) or first(
-        "_ARRAY_DIMENSIONS", "axes", "axis_names"
-    )
+    names = getattr(array.metadata, "dimension_names", None) or first("_ARRAY_DIMENSIONS", "axes", "axis_names")
     axes = UNKNOWN_AXIS * array.ndim
     if names and len(names) == array.ndim:
         axes = "".join(axis_letter(name["name"] if isinstance(name, dict) else name) for name in names)
@@ -92,9 +86,5 @@ def _plain(array: zarr.Array) -> Stored:
         units = units[-len(lengths) :] if isinstance(units, list) else [units] * len(lengths)
         spatial = "".join(axis for axis in axes if axis in "ZYX") or "ZYX"[-len(lengths) :]
         letters = axes if len(lengths) == len(axes) and UNKNOWN_AXIS not in axes else spatial
-        sizes = physical_sizes(
-            dict(zip(letters[::-1], zip(lengths[::-1], units[::-1], strict=False), strict=False))
-        )
-    return Stored(
-        array, array.chunks, axes, "zarr array", "the array's attributes", sizes, paths=_paths(array)
-    )
+        sizes = physical_sizes(dict(zip(letters[::-1], zip(lengths[::-1], units[::-1], strict=False), strict=False)))
+    return Stored(array, array.chunks, axes, "zarr array", "the array's attributes", sizes, paths=_paths(array))

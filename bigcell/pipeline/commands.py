@@ -24,7 +24,7 @@ from bigcell.progress import say
 from bigcell.settings import Settings
 from bigcell.store.cells import write_cells
 from bigcell.store.result import Folder, Result, remove
-from bigcell.track.model import load_model
+from bigcell.tracking.model import load_model
 from bigcell.version import __version__
 
 PathLike = str | os.PathLike[str]
@@ -66,9 +66,7 @@ def track(source: Any, out: PathLike, *, progress: bool = True, **options: Any) 
     if is_table(source):
         return _track_points(source, folder, settings, progress)
     if isinstance(source, Result) or (isinstance(source, str | os.PathLike) and Folder(source).read_run()):
-        return _track_result(
-            Folder(source.path if isinstance(source, Result) else source), folder, settings, progress
-        )
+        return _track_result(Folder(source.path if isinstance(source, Result) else source), folder, settings, progress)
     return _label(source, out, settings, progress, tracking=True, labelled=True)
 
 
@@ -97,14 +95,10 @@ def _label(
 def _track_result(source: Folder, folder: Folder, settings: Settings, progress: bool) -> Result:
     before = Ledger(source, settings).run
     if not before["stages"].get(labelling.STAGE, {}).get("done"):
-        raise InputError(
-            f"{source.path} holds no finished labels. Finish its run, or track its table of points."
-        )
+        raise InputError(f"{source.path} holds no finished labels. Finish its run, or track its table of points.")
     for name in ("frames", "voxel_size", "axes", "channel"):
         if getattr(settings, name):
-            raise InputError(
-                f"The {name.replace('_', ' ')} of a result cannot be changed. Leave that option out."
-            )
+            raise InputError(f"The {name.replace('_', ' ')} of a result cannot be changed. Leave that option out.")
     if folder.path != source.path and folder.path.is_relative_to(source.path):
         raise InputError(
             f"OUT ({folder.path}) lies inside the input. Give the result itself, or a folder apart from it."
@@ -150,9 +144,7 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
 
 
 def _cells_of(ledger: Ledger) -> Iterable[FrameCells]:
-    return segmented_cells(
-        ledger.folder.records, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"]
-    )
+    return segmented_cells(ledger.folder.records, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"])
 
 
 def _track_labels(ledger: Ledger, settings: Settings, progress: bool) -> None:

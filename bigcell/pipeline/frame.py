@@ -12,9 +12,9 @@ from bigcell.blocks.scratch import Arrays, Notes
 from bigcell.blocks.workers import Workers
 from bigcell.segmentation import refine, tasks
 from bigcell.segmentation.flood import BlockGraph
-from bigcell.segmentation.nodes import START, Ints
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.merge import Merged, merge_blocks
+from bigcell.segmentation.nodes import START, Ints
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
@@ -32,9 +32,7 @@ class Surveyed:
     thumbnail_step: Index
 
 
-def survey_frame(
-    job: FrameJob, source: Source, workers: Workers, advance: Advance, keep: bool = True
-) -> Surveyed:
+def survey_frame(job: FrameJob, source: Source, workers: Workers, advance: Advance, keep: bool = True) -> Surveyed:
     thumbnail, blocks, notes = (
         ThumbnailGrid.fit(job.grid, source.movie.voxel_size),
         job.survey_blocks,

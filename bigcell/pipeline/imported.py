@@ -32,9 +32,7 @@ def check_labels(movie: Movie, t: int) -> None:
     plane = _whole_numbers(movie, movie.read(t, middle))
     filled = plane[..., 1:] != 0
     if filled.sum() > 1000 and (plane[..., 1:] == plane[..., :-1])[filled].mean() < 0.4:
-        raise InputError(
-            f"{movie.name} looks like an image, not labels. Use `bigcell run` to segment and track it."
-        )
+        raise InputError(f"{movie.name} looks like an image, not labels. Use `bigcell run` to segment and track it.")
 
 
 def import_labels(
@@ -50,20 +48,14 @@ def import_labels(
     """Labels are renumbered from 1 in each frame, in the order of their values."""
     local, size = not movie.stored.paths, math.prod(movie.shape[1:])
     left = [t for t in frames if not records.has(t)]
-    with progress_bar(
-        "measure", len(frames) * size, "voxel", progress, (len(frames) - len(left)) * size
-    ) as bar:
+    with progress_bar("measure", len(frames) * size, "voxel", progress, (len(frames) - len(left)) * size) as bar:
         for t in left:
             writer = FrameWriter(store, t, scratch / str(t) / str(voxels), voxels)
             blocks, notes = writer.grid(0), Notes(writer.folder / "values")
             workers.run(partial(_list_values, movie, t, blocks), blocks, notes, local=local)
-            values = np.unique(
-                np.concatenate([[0], *(notes.read(index)["values"] for index in blocks.indices())])
-            )
+            values = np.unique(np.concatenate([[0], *(notes.read(index)["values"] for index in blocks.indices())]))
             paint = partial(_renumber, movie, t, values)
-            sums = write_finest(
-                writer, paint, "imported", len(values) - 1, workers, lambda stage, share: None, local
-            )
+            sums = write_finest(writer, paint, "imported", len(values) - 1, workers, lambda stage, share: None, local)
             write_pyramid(writer, workers)
             records.write(t, FrameRecord(sums, np.zeros((0, 0, 0), np.uint8), {}))
             remove(scratch / str(t))

@@ -44,9 +44,7 @@ class Info:
             f"disk        about {format_bytes(self.disk)} for the result, and {format_bytes(self.scratch)} of scratch",
         ]
         if not self.diameter_given:
-            lines.append(
-                "note        larger nuclei than 12 pixels take less; give --diameter for closer figures"
-            )
+            lines.append("note        larger nuclei than 12 pixels take less; give --diameter for closer figures")
         return "\n".join(lines)
 
 
@@ -68,10 +66,7 @@ def info(movie: Any, **options: Any) -> Info:
         source.movie,
         workers,
         seconds,
-        int(
-            _LIBRARIES
-            + workers * min(block_voxels(settings), max(voxels, model_voxels)) * BYTES_PER_BLOCK_VOXEL / 2
-        ),
+        int(_LIBRARIES + workers * min(block_voxels(settings), max(voxels, model_voxels)) * BYTES_PER_BLOCK_VOXEL / 2),
         int(len(plan.frames) * voxels * _RESULT_PER_VOXEL),
         int(at_once * (model_voxels * _SCRATCH_PER_MODEL_VOXEL + voxels * _SCRATCH_PER_VOXEL)),
         settings.diameter is not None,

@@ -76,9 +76,7 @@ def check_destination(plan: Plan, folder: Folder) -> dict[str, Any]:
     return described
 
 
-def update_labels(
-    plan: Plan, described: dict[str, Any], ledger: Ledger, workers: Workers, progress: bool
-) -> None:
+def update_labels(plan: Plan, described: dict[str, Any], ledger: Ledger, workers: Workers, progress: bool) -> None:
     folder, movie, settings = ledger.folder, plan.source.movie, plan.settings
     depends_on = plan.depends_on(described)
     if not (ledger.matches(STAGE, depends_on) and folder.labels_path.exists()):
@@ -99,9 +97,7 @@ def update_labels(
     store, scratch = LabelStore.open(folder.labels_path), _scratch(folder, settings.scratch)
     with ledger.stage(STAGE, depends_on) as record:
         if plan.model is None:
-            import_labels(
-                movie, plan.frames, store, folder.records, scratch, block_voxels(settings), workers, progress
-            )
+            import_labels(movie, plan.frames, store, folder.records, scratch, block_voxels(settings), workers, progress)
         else:
             with one_thread_per_block():
                 Segmentation(
@@ -117,9 +113,7 @@ def update_labels(
                 ).run()
             record["chosen"] = _chosen(plan, folder, workers)
             sizes = [Sizes(**folder.records.facts(t)["sizes"]) for t in plan.frames]
-            ledger.run["warnings"] = calibration_doubts(
-                sizes, settings.diameter, movie.voxel_size[0], movie.unit
-            )
+            ledger.run["warnings"] = calibration_doubts(sizes, settings.diameter, movie.voxel_size[0], movie.unit)
         remove(scratch)
     for doubt in ledger.run["warnings"]:
         warnings.warn(doubt, BigcellWarning, stacklevel=4)

@@ -21,9 +21,7 @@ _LIBRARIES = ("dask", "numba", "numpy", "ortools", "scipy", "torch", "zarr")
 def plain(data: Any) -> Any:
     """As it would be read back from JSON, so that it compares equal to what is stored."""
     return json.loads(
-        json.dumps(
-            data, default=lambda value: os.fspath(value) if isinstance(value, os.PathLike) else "an array"
-        )
+        json.dumps(data, default=lambda value: os.fspath(value) if isinstance(value, os.PathLike) else "an array")
     )
 
 
@@ -48,9 +46,7 @@ def check_apart(folder: Folder, movie: Movie) -> None:
             (p for p in (path.parent, path) if (p / "zarr.json").exists() or (p / ".zgroup").exists()), path
         )
         if folder.path.is_relative_to(zarr_root) or any(map(path.is_relative_to, owned)):
-            raise InputError(
-                f"OUT ({folder.path}) overlaps the input {movie.name}. Give a folder apart from it."
-            )
+            raise InputError(f"OUT ({folder.path}) overlaps the input {movie.name}. Give a folder apart from it.")
 
 
 class Ledger:
@@ -86,9 +82,7 @@ class Ledger:
             finished=False,
         )
         folder = self.folder
-        remove(
-            folder.report_path, folder.graph_path, folder.cells_path, folder.state_path, folder.labels_path
-        )
+        remove(folder.report_path, folder.graph_path, folder.cells_path, folder.state_path, folder.labels_path)
 
     @contextmanager
     def stage(self, name: str, depends_on: dict[str, Any]) -> Iterator[dict[str, Any]]:

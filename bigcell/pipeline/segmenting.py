@@ -32,9 +32,7 @@ _LARGEST_BLOCK = 2**24
 
 def block_voxels(settings: Settings) -> int:
     return (
-        math.prod(settings.block)
-        if settings.block
-        else min(settings.memory // BYTES_PER_BLOCK_VOXEL, _LARGEST_BLOCK)
+        math.prod(settings.block) if settings.block else min(settings.memory // BYTES_PER_BLOCK_VOXEL, _LARGEST_BLOCK)
     )
 
 
@@ -95,9 +93,7 @@ class Segmentation:
                 self.workers.stop()
                 raise
 
-    def _frame(
-        self, t: int, before: Future[float | None], handed: Future[float | None], bar: "_FrameBar"
-    ) -> None:
+    def _frame(self, t: int, before: Future[float | None], handed: Future[float | None], bar: "_FrameBar") -> None:
         try:
             if self.records.has(t):
                 self._latest = self.records.facts(t)["next_diameter"]
@@ -111,9 +107,7 @@ class Segmentation:
                 handed.set_exception(error)
             raise
 
-    def _segment(
-        self, t: int, before: Future[float | None], handed: Future[float | None], advance: Advance
-    ) -> None:
+    def _segment(self, t: int, before: Future[float | None], handed: Future[float | None], advance: Advance) -> None:
         guess = before.result() if before.done() else self._latest
         draft = self._draft(t, guess, advance) if guess else None
         wanted = before.result() or self._estimate(t)
@@ -150,15 +144,11 @@ class Segmentation:
 
     def _job(self, t: int, grid: ModelGrid, purpose: str) -> FrameJob:
         voxels = block_voxels(self.settings)
-        folder = (
-            self.scratch / str(t) / f"{purpose}-{tokenize(asdict(grid), voxels, self.settings.block)[:12]}"
-        )
+        folder = self.scratch / str(t) / f"{purpose}-{tokenize(asdict(grid), voxels, self.settings.block)[:12]}"
         return FrameJob(t, grid, self.model, folder, self.source.movie.chunks, voxels, self.settings.block)
 
     def _draft(self, t: int, diameter: float, advance: Advance) -> _Draft:
-        job = self._job(
-            t, ModelGrid.fit(self.source.shape, self.voxel_size, diameter, self.model.settings), "cells"
-        )
+        job = self._job(t, ModelGrid.fit(self.source.shape, self.voxel_size, diameter, self.model.settings), "cells")
         surveyed = survey_frame(job, self.source, self.workers, advance)
         return _Draft(job, diameter, surveyed, find_cells(job, surveyed.levels, self.workers, advance))
 

@@ -13,7 +13,7 @@ from bigcell.progress import progress_bar
 from bigcell.settings import Settings
 from bigcell.store.cells import Columns
 from bigcell.store.frames import FrameRecords
-from bigcell.track.frames import Detections, Thumbnail
+from bigcell.tracking.frames import Detections, Thumbnail
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class FrameCells:
         }
 
 
-def segmented_cells(
-    records: FrameRecords, frames: range, voxel_size: tuple[float, ...]
-) -> Iterator[FrameCells]:
+def segmented_cells(records: FrameRecords, frames: range, voxel_size: tuple[float, ...]) -> Iterator[FrameCells]:
     """Ids count from 1, in order of frame and label."""
     last_id = 0
     for t in frames:
@@ -56,9 +54,7 @@ def point_cells(points: pd.DataFrame) -> Iterator[FrameCells]:
     for t, rows in points.groupby("t"):
         radii = rows["radius"].to_numpy()
         volumes = np.pi * radii**2 if flat else 4 / 3 * np.pi * radii**3
-        found = Detections(
-            int(t), rows["id"].to_numpy(), rows[["z", "y", "x"]].to_numpy(), volumes if sized else None
-        )
+        found = Detections(int(t), rows["id"].to_numpy(), rows[["z", "y", "x"]].to_numpy(), volumes if sized else None)
         yield FrameCells(found, np.zeros(len(rows), np.int64), volumes)
 
 
@@ -81,7 +77,7 @@ def tracked_rows(
     progress: bool,
 ) -> Iterator[Columns]:
     """Appends each time step's optimality gap to `gaps`."""
-    from bigcell.track.lineage import link_frames
+    from bigcell.tracking.lineage import link_frames
 
     waiting: deque[FrameCells] = deque()
 
@@ -90,9 +86,7 @@ def tracked_rows(
             waiting.append(frame)
             yield frame.detections
 
-    linked = link_frames(
-        detections(), field=field, max_distance=settings.max_distance, model=settings.tracker
-    )
+    linked = link_frames(detections(), field=field, max_distance=settings.max_distance, model=settings.tracker)
     with progress_bar("track", count, "frame", progress) as bar:
         for links in linked:
             frame = waiting.popleft()

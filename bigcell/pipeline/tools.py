@@ -23,9 +23,7 @@ def simulate(dest: PathLike, *, progress: bool = True, **options: Any) -> Path:
     return path(dest) / MOVIE
 
 
-def train(
-    data: Any, model: PathLike, *, tracker: bool = False, progress: bool = True, **options: Any
-) -> Path:
+def train(data: Any, model: PathLike, *, tracker: bool = False, progress: bool = True, **options: Any) -> Path:
     """Train a nucleus model on `data`/images and `data`/masks, and write it to the new file `model`.
 
     With `tracker`, fit tracking costs instead: `data` is then a table of points with a column parent.
@@ -36,8 +34,8 @@ def train(
         raise InputError(f"{dest} exists already. Give a new file name for the model, or delete it first.")
     if tracker:
         from bigcell.movie.points import read_points
-        from bigcell.track.model import SHIPPED_MODEL
-        from bigcell.train.tracker import train_tracker
+        from bigcell.tracking.model import SHIPPED_MODEL
+        from bigcell.training.tracker import train_tracker
 
         lineage = read_points(data, with_parents=True)
         dest.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +43,7 @@ def train(
         start = settings.start if isinstance(settings.start, Path) else SHIPPED_MODEL
         train_tracker([lineage], dest, start=start, seed=settings.seed)
     else:
-        from bigcell.train.nuclei import train_from_folder
+        from bigcell.training.nuclei import train_from_folder
 
         train_from_folder(path(data), dest, settings, progress)
     return dest

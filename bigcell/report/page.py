@@ -16,9 +16,7 @@ from bigcell.store.result import Folder
 
 
 def write_report(folder: Folder, run: dict[str, Any], movie: Movie | None) -> None:
-    cells = pd.read_parquet(
-        folder.cells_path, columns=["id", "t", "z", "y", "x", "parent", "track", "rejected"]
-    )
+    cells = pd.read_parquet(folder.cells_path, columns=["id", "t", "z", "y", "x", "parent", "track", "rejected"])
     kept = cells[~cells["rejected"]]
     children = kept.loc[kept["parent"] != -1, "parent"].value_counts()
     frames = range(*run["frames"]) if run["frames"] else sorted(set(cells["t"]))

@@ -27,9 +27,7 @@ def draw_counts(counts: pd.Series) -> Figure:
     return figure
 
 
-def draw_overlay(
-    folder: Folder, run: dict[str, Any], cells: pd.DataFrame, movie: Movie | None
-) -> Figure | None:
+def draw_overlay(folder: Folder, run: dict[str, Any], cells: pd.DataFrame, movie: Movie | None) -> Figure | None:
     """Sections through the cell nearest the middle of the middle frame.
 
     Without the movie at hand, the outlines lie on the frame's stored thumbnail.
@@ -39,22 +37,16 @@ def draw_overlay(
     t = int(cells["t"].quantile(0.5, interpolation="nearest"))
     voxel_size = np.array(run["input"]["voxel_size"])
     points = cells.loc[cells["t"] == t, ["z", "y", "x"]].to_numpy()
-    centre = np.rint(
-        points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()] / voxel_size
-    ).astype(int)
+    centre = np.rint(points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()] / voxel_size).astype(int)
     labels = zarr.open_array(folder.labels_path / "0", mode="r")
     radius = np.quantile(np.abs(points - centre * voxel_size).max(axis=1), 0.9) + 40 * voxel_size[2]
     reach = np.ceil(min(radius, _WIDEST / 2 * voxel_size[2]) / voxel_size).astype(int)
-    box = tuple(
-        map(slice, (centre - reach).clip(0).tolist(), np.minimum(centre + reach, labels.shape[1:]).tolist())
-    )
+    box = tuple(map(slice, (centre - reach).clip(0).tolist(), np.minimum(centre + reach, labels.shape[1:]).tolist()))
 
     views = {"y": 0, "z": 1} if labels.shape[1] > 1 else {"y": 0}
     figure = Figure(figsize=(5.5 * len(views), 5.5), layout="constrained")
     unit = "µm" if run["input"]["calibrated"] else "pixels"
-    for axes, (name, cut) in zip(
-        figure.subplots(1, len(views), squeeze=False)[0], views.items(), strict=True
-    ):
+    for axes, (name, cut) in zip(figure.subplots(1, len(views), squeeze=False)[0], views.items(), strict=True):
         section = (*box[:cut], slice(centre[cut], centre[cut] + 1), *box[cut + 1 :])
         outlines = np.asarray(labels[behind(t, section)]).squeeze(cut)
         image = _image(folder, movie, t, section, voxel_size).squeeze(cut)
@@ -72,13 +64,8 @@ def _image(folder: Folder, movie: Movie | None, t: int, box: tuple[slice, ...], 
     record = folder.records.read(t)
     if not record.thumbnail.size:
         return np.zeros([part.stop - part.start for part in box])
-    places = zip(
-        box, voxel_size, record.facts["thumbnail_origin"], record.facts["thumbnail_voxel_size"], strict=True
-    )
+    places = zip(box, voxel_size, record.facts["thumbnail_origin"], record.facts["thumbnail_voxel_size"], strict=True)
     indices = [
-        np.rint((np.arange(p.start, p.stop) * size - origin) / step).astype(int)
-        for p, size, origin, step in places
+        np.rint((np.arange(p.start, p.stop) * size - origin) / step).astype(int) for p, size, origin, step in places
     ]
-    return record.thumbnail[
-        np.ix_(*(i.clip(0, n - 1) for i, n in zip(indices, record.thumbnail.shape, strict=True)))
-    ]
+    return record.thumbnail[np.ix_(*(i.clip(0, n - 1) for i, n in zip(indices, record.thumbnail.shape, strict=True)))]

@@ -57,11 +57,20 @@ def find_basins(
         # A step past the edge is a step of 0, which finds nothing better.
         below, above = height * width * (z > 0), height * width * (z < depth - 1)
         north, south = width * (y > 0), width * (y < height - 1)
-        if (cut[0, 0] and not below) or (cut[0, 1] and not above) or (cut[1, 0] and not north) or (cut[1, 1] and not south):
+        if (
+            (cut[0, 0] and not below)
+            or (cut[0, 1] and not above)
+            or (cut[1, 0] and not north)
+            or (cut[1, 1] and not south)
+        ):
             steps[:] = 0
         else:
             left, right = max(voxels[first] - row, 1), min(voxels[last - 1] - row + 1, width - 1)
-            for start, stop, west, east in ((left, right, 1, 1), (0, 1, 0, int(width > 1)), (max(width - 1, 1), width, 1, 0)):
+            for start, stop, west, east in (
+                (left, right, 1, 1),
+                (0, 1, 0, int(width > 1)),
+                (max(width - 1, 1), width, 1, 0),
+            ):
                 _descend(value, inside, row + start, (-below, -north, -west, east, south, above), steps[start:stop])
             steps[0] *= not cut[2, 0]
             steps[-1] *= not cut[2, 1]
@@ -135,7 +144,9 @@ def describe_basins(
         index += end - first
         left, right = first - row, end - row
         is_cut[basin] |= (cut[0, 0] & (z == 0)) | (cut[1, 0] & (y == 0)) | (cut[2, 0] & (left == 0))
-        is_cut[basin] |= (cut[0, 1] & (z == depth - 1)) | (cut[1, 1] & (y == height - 1)) | (cut[2, 1] & (right == width))
+        is_cut[basin] |= (
+            (cut[0, 1] & (z == depth - 1)) | (cut[1, 1] & (y == height - 1)) | (cut[2, 1] & (right == width))
+        )
         if seeded and not seed_total[basin]:
             seed_voxel[basin] = _first_seed(seed, first)
         seed_total[basin] += seeded
@@ -146,7 +157,9 @@ def describe_basins(
         if left < right and core[0, 0] <= z < core[0, 1] and core[1, 0] <= y < core[1, 1]:
             k, j = z + origin[0], y + origin[1]
             if seeded and not table[basin, SEED_VOLUME]:
-                table[basin, FIRST_SEED] = (k * frame[1] + j) * frame[2] + _first_seed(seed, row + left) - row + origin[2]
+                table[basin, FIRST_SEED] = (
+                    (k * frame[1] + j) * frame[2] + _first_seed(seed, row + left) - row + origin[2]
+                )
             table[basin, SEED_VOLUME] += seeded
             table[basin, VOLUME] += right - left
             table[basin, 3], table[basin, 6] = min(table[basin, 3], k), k + 1
@@ -199,7 +212,9 @@ def _list_edges(basins: Nodes, relief: NDArray[Any], doubtful: Nodes, certain: F
                 low, high = voxel + min(step, 0), voxel + max(step, 0)
                 edges[found, 0], edges[found, 1] = (low, high) if value[low] > value[high] else (high, low)
                 k, j, i = z + min(dz, 0), y + min(dy, 0), x + min(dx, 0)
-                edges[found, 2] = core[0, 0] <= k < core[0, 1] and core[1, 0] <= j < core[1, 1] and core[2, 0] <= i < core[2, 1]
+                edges[found, 2] = (
+                    core[0, 0] <= k < core[0, 1] and core[1, 0] <= j < core[1, 1] and core[2, 0] <= i < core[2, 1]
+                )
                 found += 1
     return found
 

@@ -31,9 +31,7 @@ class Model:
     def of(cls, settings: Settings) -> Self:
         path = settings.model or DEFAULT_MODEL
         stored = read_settings(path)
-        return cls(
-            path, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips
-        )
+        return cls(path, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips)
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,7 @@ class FrameJob:
     def maps(self) -> ScratchArray:
         multiples = (self.model.settings.architecture.slices, occupancy.TILE, occupancy.TILE)
         widest = min(round(np.sqrt(self.voxels / 16)) + 2 * occupancy.TILE, 1088)
-        return ScratchArray(
-            self.folder / "maps", self._model_blocks(multiples, widest), np.int16, leading=(2,)
-        )
+        return ScratchArray(self.folder / "maps", self._model_blocks(multiples, widest), np.int16, leading=(2,))
 
     @property
     def nodes(self) -> ScratchArray:

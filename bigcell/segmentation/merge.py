@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 from bigcell.blocks.grid import Index
 from bigcell.kernels import kernel
 from bigcell.segmentation.flood import BlockGraph
-from bigcell.segmentation.nodes import FIRST_SEED, SEED_VOLUME, Edges, Ints, Nodes, combine_rows, find_root, join_to_anchors
+from bigcell.segmentation.nodes import (
+    FIRST_SEED,
+    SEED_VOLUME,
+    Edges,
+    Ints,
+    Nodes,
+    combine_rows,
+    find_root,
+    join_to_anchors,
+)
 
 
 @dataclass(frozen=True)

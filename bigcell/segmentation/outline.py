@@ -15,9 +15,7 @@ Between = tuple[NDArray[np.uintp], NDArray[np.uintp], NDArray[np.float32]]
 
 def model_window(grid: ModelGrid, box: Box) -> Box:
     """The model voxels that the input voxels of `box` lie between."""
-    ends = (
-        grid.model_coordinates(axis, np.array([part.start, part.stop - 1])) for axis, part in enumerate(box)
-    )
+    ends = (grid.model_coordinates(axis, np.array([part.start, part.stop - 1])) for axis, part in enumerate(box))
     return tuple(slice(int(first), int(np.ceil(last)) + 1) for first, last in ends)
 
 
@@ -30,9 +28,7 @@ def draw_outlines(
         coordinates = grid.model_coordinates(axis, np.arange(part.start, part.stop))
         before, after = np.floor(coordinates), np.ceil(coordinates)
         weights = (coordinates - before).astype(np.float32)
-        betweens.append(
-            ((before - before[0]).astype(np.uintp), (after - before[0]).astype(np.uintp), weights)
-        )
+        betweens.append(((before - before[0]).astype(np.uintp), (after - before[0]).astype(np.uintp), weights))
     z, y, x = betweens
     result = np.zeros((len(z[0]), len(y[0]), len(x[0])), np.uint32)
     _draw(labels, cell_distance, labels.max(axis=2) > 0, z, y, x, np.float32(threshold * UNIT), result)
@@ -71,9 +67,7 @@ def _draw(
                 names, depths = labels[plane, row], distance[plane, row]
                 for i in range(width):
                     name, depth = names[i], max(np.float32(depths[i]), zero)
-                    level[i] += weight * (
-                        min(depth, threshold + threshold) if name or depth <= threshold else zero
-                    )
+                    level[i] += weight * (min(depth, threshold + threshold) if name or depth <= threshold else zero)
                     claim = (weight if name else zero) + (vote[i] if name == winner[i] else zero)
                     winner[i] = name if claim > vote[i] else winner[i]
                     vote[i] = max(claim, vote[i])

@@ -43,9 +43,7 @@ class Predictor:
 
     def _with_halo(self, area: Box, limits: Box) -> Box:
         halo, stride = self.network.architecture.halo, self.network.architecture.stride
-        return intersect(
-            tuple(slice(p.start - halo, -(-p.stop // stride) * stride + halo) for p in area), limits
-        )
+        return intersect(tuple(slice(p.start - halo, -(-p.stop // stride) * stride + halo) for p in area), limits)
 
     def predict(self, scaled: NDArray[np.float32], window: Box, core: Box, noise: float) -> Maps | None:
         """Maps of `core` from the voxels of `window`, or None if nothing there stands out from the noise."""
@@ -61,9 +59,7 @@ class Predictor:
             for part in cover(tiles, architecture.halo):
                 area = intersect(shift(part, [p.start for p in core[1:]]), core[1:])
                 seen = self._with_halo(area, window[1:])
-                packed = self._run(
-                    image[None, first : first + slices + 2 * context, *relative(seen, window[1:])]
-                )
+                packed = self._run(image[None, first : first + slices + 2 * context, *relative(seen, window[1:])])
                 inside, target = relative(area, seen), relative(area, core[1:])
                 for index, values in enumerate(packed):
                     planes = maps[index, first : first + slices]
@@ -78,9 +74,7 @@ class Predictor:
         window = self.window(core, grid.shape)
         maps = None
         if not levels.blank:
-            maps = self.predict(
-                grid.resample_volume(binned, levels, window), window, core, grid.noise(levels)
-            )
+            maps = self.predict(grid.resample_volume(binned, levels, window), window, core, grid.noise(levels))
         return np.zeros((2, *grid.shape), np.int16) if maps is None else maps
 
     @torch.inference_mode()

@@ -36,9 +36,7 @@ class Trial:
     merit: float
 
 
-def probe_diameter(
-    source: Source, t: int, thumbnail: NDArray[np.uint8], step: Index, model: Model
-) -> float | None:
+def probe_diameter(source: Source, t: int, thumbnail: NDArray[np.uint8], step: Index, model: Model) -> float | None:
     """In the movie's units, or None if there are no nuclei at any scale."""
     if not thumbnail.any():
         return None
@@ -76,7 +74,8 @@ def _busiest(thumbnail: NDArray[np.uint8], step: Index, size: NDArray[np.float64
     region = thumbnail[tuple(map(slice, start // step, -(-stop // step), skip))]
     light = np.minimum(region, 128).astype(np.float32) ** 2
     full, half = (
-        ndimage.uniform_filter(light, np.maximum(lengths // (part * skip * step), 1), mode="constant") for part in (1, 2)
+        ndimage.uniform_filter(light, np.maximum(lengths // (part * skip * step), 1), mode="constant")
+        for part in (1, 2)
     )
     best = (full + 0.1 * half).argmax()  # the second term keeps the light in the middle of the box
     centre = (start // step + np.array(np.unravel_index(best, light.shape)) * skip + 0.5) * step

@@ -9,8 +9,8 @@ from bigcell.methods.distance import UNIT, Maps, flood_inputs, seed_score
 from bigcell.models.settings import Thresholds
 from bigcell.segmentation.basins import find_basins
 from bigcell.segmentation.flood import BlockGraph, flood_block
-from bigcell.segmentation.nodes import PEAK, START, STOP, VOLUME, Ints, Nodes, look_up
 from bigcell.segmentation.merge import Merged, merge_blocks
+from bigcell.segmentation.nodes import PEAK, START, STOP, VOLUME, Ints, Nodes, look_up
 from bigcell.segmentation.sizes import typical
 
 # Model voxels along any axis. Anything longer is no pair of nuclei, and would make a task's memory unbounded.
@@ -94,9 +94,7 @@ def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
 
 
 @kernel
-def _stacked_seeds(
-    maps: Maps, inside: NDArray[np.bool_], threshold: float, smallest: int
-) -> NDArray[np.uint8]:
+def _stacked_seeds(maps: Maps, inside: NDArray[np.bool_], threshold: float, smallest: int) -> NDArray[np.uint8]:
     """The seeds at the first threshold that gives two, centred two planes or more apart; else no array."""
     _, height, width = inside.shape
     score, above = np.zeros(inside.shape, np.int16), np.zeros(inside.shape, np.bool_)

@@ -68,9 +68,7 @@ class ModelGrid:
 
     def noise(self, levels: Levels) -> float:
         """The standard deviation that a model voxel adds to a mean of many, on the scale of `resample`."""
-        return float(
-            levels.noise / (levels.high - levels.low) * np.sqrt(np.prod(np.divide(self.bins, self.step)))
-        )
+        return float(levels.noise / (levels.high - levels.low) * np.sqrt(np.prod(np.divide(self.bins, self.step))))
 
     def binned_box(self, box: Box) -> Box:
         """What `resample` needs in order to give `box`."""
@@ -85,9 +83,7 @@ class ModelGrid:
         _interpolate(binned, z, y, x, (np.float32(levels.low), np.float32(gain), np.float32(levels.noise)), result)
         return result
 
-    def resample_volume(
-        self, binned: NDArray[np.float32], levels: Levels, box: Box = ()
-    ) -> NDArray[np.float32]:
+    def resample_volume(self, binned: NDArray[np.float32], levels: Levels, box: Box = ()) -> NDArray[np.float32]:
         """`resample` from a whole volume, of all of it unless a box is given."""
         box = box or whole(self.shape)
         return self.resample(np.ascontiguousarray(binned[self.binned_box(box)]), box, levels)

@@ -29,10 +29,7 @@ class Source:
     @classmethod
     def of(cls, movie: Movie, settings: Settings) -> Self:
         spans = settings.roi or ((None, None),) * 3
-        roi = tuple(
-            within(span, n, "--roi", axis)
-            for span, n, axis in zip(spans, movie.shape[1:], "ZYX", strict=True)
-        )
+        roi = tuple(within(span, n, "--roi", axis) for span, n, axis in zip(spans, movie.shape[1:], "ZYX", strict=True))
         if (settings.median or 0) > _WIDEST_MEDIAN:
             raise InputError(
                 f"--median {settings.median} would erase nuclei. Give {_WIDEST_MEDIAN} or less; 3 is usual."
@@ -56,9 +53,7 @@ class Source:
 
     def read(self, t: int, box: Box) -> NDArray[Any]:
         in_movie = shift(box, corner(self.roi))
-        voxels = (
-            self._cleaned(t, in_movie) if self.median or self.background else self.movie.read(t, in_movie)
-        )
+        voxels = self._cleaned(t, in_movie) if self.median or self.background else self.movie.read(t, in_movie)
         # Zeros are what fused views are padded with, so they count for nothing in the survey.
         return voxels if self.mask is None else np.where(self.allowed(t, box), voxels, voxels.dtype.type(0))
 
@@ -84,18 +79,14 @@ class Source:
         if self.median:
             image = ndfilters.median_filter(image, size(median, median))
         if self.background:
-            image = image - ndfilters.maximum_filter(
-                ndfilters.minimum_filter(image, size(*opening)), size(*opening)
-            )
+            image = image - ndfilters.maximum_filter(ndfilters.minimum_filter(image, size(*opening)), size(*opening))
         return np.asarray(image[relative(box, window)].compute(scheduler="sync"))
 
 
 def within(span: Span, length: int, option: str, axis: str) -> slice:
     start, stop = span[0] or 0, min(span[1] or length, length)
     if start >= stop:
-        raise InputError(
-            f"{option} starts at {start} along {axis}, where the movie has 0 to {length - 1}. Lower it."
-        )
+        raise InputError(f"{option} starts at {start} along {axis}, where the movie has 0 to {length - 1}. Lower it.")
     return slice(start, stop)
 
 

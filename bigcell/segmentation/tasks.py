@@ -57,18 +57,14 @@ def split_block(job: FrameJob, index: Index) -> Arrays:
     """Try the suspects whose box starts in this block. Returns rows of (cell, part from 2, z, y, x)."""
     suspects, moved = job.notes("merged").read(index), [np.empty((0, 5), np.int64)]
     if len(cells := suspects["cells"]):
-        window = tuple(
-            map(slice, cells[:, START].min(axis=0).tolist(), cells[:, STOP].max(axis=0).tolist())
-        )
+        window = tuple(map(slice, cells[:, START].min(axis=0).tolist(), cells[:, STOP].max(axis=0).tolist()))
         labels, maps = read_labels(job, "merged", window), job.maps.read(window)
         for label, box in zip(suspects["labels"], map(refine.cell_box, cells), strict=True):
             local = relative(box, window)
             parts = refine.split_in_z(maps[:, *local], labels[local] == label, job.model.settings.thresholds)
             if parts is not None:
                 voxels = np.argwhere(parts > 1)
-                moved.append(
-                    np.column_stack([np.full(len(voxels), label), parts[parts > 1], voxels + corner(box)])
-                )
+                moved.append(np.column_stack([np.full(len(voxels), label), parts[parts > 1], voxels + corner(box)]))
     return {"moved": np.concatenate(moved)}
 
 
@@ -98,9 +94,7 @@ def paint_block(job: FrameJob, roi: Box, masked: Source | None, tables: str, box
     if job.grid.step == (1, 1, 1):
         labels = coarse.view(np.uint32)
     else:
-        labels = draw_outlines(
-            coarse, job.maps.read(window)[0], job.grid, local, job.model.settings.thresholds.mask
-        )
+        labels = draw_outlines(coarse, job.maps.read(window)[0], job.grid, local, job.model.settings.thresholds.mask)
     if masked:
         labels *= masked.allowed(job.t, local)
     if overlap != box:

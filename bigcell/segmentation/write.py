@@ -33,12 +33,8 @@ class FrameWriter:
         return BlockGrid(shape, fit_block(shape, round_up(array.chunks[1:], (2, 2, 2)), self.voxels, 1024))
 
     def _staged(self, level: int) -> ScratchArray:
-        block = tuple(
-            n // s for n, s in zip(self.grid(level - 1).block, self.store.stride_to(level), strict=True)
-        )
-        return ScratchArray(
-            self.folder / f"level{level}", BlockGrid(self.grid(level).shape, block), np.uint32
-        )
+        block = tuple(n // s for n, s in zip(self.grid(level - 1).block, self.store.stride_to(level), strict=True))
+        return ScratchArray(self.folder / f"level{level}", BlockGrid(self.grid(level).shape, block), np.uint32)
 
     def write_finest(self, paint: Painter, index: Index) -> Arrays:
         box = self.grid(0).box(index)

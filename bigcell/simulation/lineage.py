@@ -61,9 +61,7 @@ def lineage_cells(staging: Staging, z_step: float, rng: np.random.Generator) -> 
         rows = np.arange(*np.searchsorted(times, (t, t + 1)))
         staying = rows[(parents[rows] >= 0) & ~born[rows]]
         traits[staying] = traits[parents[staying]]
-        yield Cells(
-            row_of.to_numpy()[rows], parent_ids[rows], centres[rows], radii[rows], stages[rows], traits[rows]
-        )
+        yield Cells(row_of.to_numpy()[rows], parent_ids[rows], centres[rows], radii[rows], stages[rows], traits[rows])
 
 
 def _spacing(positions: pd.DataFrame) -> float:

@@ -35,13 +35,9 @@ def write_simulation(dest: Path, settings: SimulationSettings, progress: bool) -
         raise InputError(f"{dest} is not empty. Give a new or empty folder.")
     shape, z_step = workload.shape[1:], workload.optics.z_step
     if math.prod(shape) > _MOST_FRAME_VOXELS:
-        raise InputError(
-            f"A frame of {shape} is past the simulator's limit of 68 billion voxels. Lower --shape."
-        )
+        raise InputError(f"A frame of {shape} is past the simulator's limit of 68 billion voxels. Lower --shape.")
     image, labels = (
-        create_multiscale(
-            dest / name, workload.shape, workload.voxel_size, True, dtype, CHUNK, [(1, 1, 1)], extra
-        )[0]
+        create_multiscale(dest / name, workload.shape, workload.voxel_size, True, dtype, CHUNK, [(1, 1, 1)], extra)[0]
         for name, dtype, extra in ((MOVIE, np.uint16, {}), (LABELS, np.uint32, {"image-label": {}}))
     )
     blocks = BlockGrid(shape, fit_block(shape, image.chunks[1:], _BLOCK_VOXELS, 512))
@@ -60,16 +56,12 @@ def write_simulation(dest: Path, settings: SimulationSettings, progress: bool) -
 
 def _cast(settings: SimulationSettings) -> tuple[Workload, Iterable[Cells]]:
     if settings.workload not in WORKLOADS:
-        raise InputError(
-            f"There is no workload {settings.workload!r}. Give --workload {' or '.join(WORKLOADS)}."
-        )
+        raise InputError(f"There is no workload {settings.workload!r}. Give --workload {' or '.join(WORKLOADS)}.")
     workload, rng = WORKLOADS[settings.workload], np.random.default_rng(settings.seed)
     z_step = workload.optics.z_step
     if settings.lineage is None:
         if settings.frames:
-            raise InputError(
-                "--frames picks from a --lineage. Without one, give the number of frames in --shape."
-            )
+            raise InputError("--frames picks from a --lineage. Without one, give the number of frames in --shape.")
         workload = replace(workload, shape=settings.shape or workload.shape)
         extent = np.multiply(workload.shape[1:], (z_step, 1.0, 1.0))
         return workload, develop(workload.specimen, extent, workload.shape[0], rng)
@@ -80,9 +72,7 @@ def _cast(settings: SimulationSettings) -> tuple[Workload, Iterable[Cells]]:
     if points.empty:
         raise InputError(f"{settings.lineage} has no cells in those frames. Check --frames.")
     staging = stage_lineage(points, workload.specimen.diameter, z_step)
-    return replace(workload, pixel_size=staging.pixel_size, shape=staging.shape), lineage_cells(
-        staging, z_step, rng
-    )
+    return replace(workload, pixel_size=staging.pixel_size, shape=staging.shape), lineage_cells(staging, z_step, rng)
 
 
 def _render_block(

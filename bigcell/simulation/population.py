@@ -84,9 +84,7 @@ def _unit(vectors: Floats) -> Floats:
 
 
 def _grown_radii(traits: Floats, stages: NDArray[np.int64], specimen: Specimen) -> Floats:
-    swelling = (
-        specimen.swelling * np.isin(stages, (PROPHASE, METAPHASE)) * (1 + 0.4 * traits[:, 14].clip(-2, 2))
-    )
+    swelling = specimen.swelling * np.isin(stages, (PROPHASE, METAPHASE)) * (1 + 0.4 * traits[:, 14].clip(-2, 2))
     return specimen.diameter / 2 * (1 + swelling) * np.exp(specimen.size_spread * traits[:, 0].clip(-2, 2))
 
 

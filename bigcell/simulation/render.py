@@ -84,9 +84,7 @@ def _blurred_light(scene: Scene, window: tuple[slice, ...]) -> tuple[NDArray[np.
         dye += painted(scene.clutter, (0.25, 4, 0, -0.9, 0))[0] * (labels == 0)
     light = ndimage.gaussian_filter(dye, blur, truncate=3)
     if optics.haze:
-        scattered = ndimage.uniform_filter(
-            ndimage.uniform_filter(light, 2 * haze_reach + 1), 2 * haze_reach + 1
-        )
+        scattered = ndimage.uniform_filter(ndimage.uniform_filter(light, 2 * haze_reach + 1), 2 * haze_reach + 1)
         light += optics.haze * (scattered.clip(0) - light)
     inner = tuple(slice(h, -h, step) for h, step in zip(halo, (between, 1, 1), strict=True))
     return light[inner].copy(), labels[inner].copy()

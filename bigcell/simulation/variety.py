@@ -64,9 +64,7 @@ def random_optics(rng: np.random.Generator, diameter: float) -> Optics:
         denoising=dice.sometimes(0.25, 0.4, 1.1),
     )
     # Deconvolved or denoised movies have no background, so the faintest ghosts show.
-    return (
-        replace(optics, photons=6000, background=0, haze=optics.haze / 4) if rng.random() < 0.18 else optics
-    )
+    return replace(optics, photons=6000, background=0, haze=optics.haze / 4) if rng.random() < 0.18 else optics
 
 
 def random_volume(

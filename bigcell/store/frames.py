@@ -13,9 +13,7 @@ from bigcell.atomic import replacing
 
 @dataclass(frozen=True)
 class FrameRecord:
-    sums: NDArray[
-        np.int64
-    ]  # a row for each label from 1: its voxels, and the sums of their z, y and x indices
+    sums: NDArray[np.int64]  # a row for each label from 1: its voxels, and the sums of their z, y and x indices
     thumbnail: NDArray[np.uint8]  # Z, Y, X; of size 0 if there was no image
     facts: dict[str, Any]  # plain data: the thumbnail's place, and what was chosen and measured
 

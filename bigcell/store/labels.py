@@ -75,9 +75,7 @@ class LabelStore:
             thin = z * voxel_size[0] < 1.5 * y * voxel_size[1] and shape[1] > z
             strides.append((z * (2 if thin else 1), 2 * y, 2 * x))
         extra: dict[str, Any] = {"image-label": {}}
-        return cls(
-            path, create_multiscale(path, shape, voxel_size, calibrated, np.uint32, chunk, strides, extra)
-        )
+        return cls(path, create_multiscale(path, shape, voxel_size, calibrated, np.uint32, chunk, strides, extra))
 
     @classmethod
     def open(cls, path: Path) -> Self:

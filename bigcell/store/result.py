@@ -53,9 +53,7 @@ class Folder:
 
     def write_run(self, run: dict[str, Any]) -> None:
         with replacing(self.run_path) as partial:
-            partial.write_text(
-                json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **run}, indent=2)
-            )
+            partial.write_text(json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **run}, indent=2))
 
     def check_usable(self) -> None:
         """Raise unless this is a result, an empty folder, or nothing yet. Writes nothing."""
@@ -77,13 +75,9 @@ class Folder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise InputError(
-                f"Another run is writing to {self.path}. Wait for it, or give another OUT."
-            ) from None
+            raise InputError(f"Another run is writing to {self.path}. Wait for it, or give another OUT.") from None
         except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be written to: {error.strerror}. Give another OUT."
-            ) from None
+            raise InputError(f"{self.path} cannot be written to: {error.strerror}. Give another OUT.") from None
         try:
             yield
         finally:
@@ -105,9 +99,7 @@ class Result(Folder):
         super().__init__(path)
         run = self.read_run()
         if run is None:
-            raise InputError(
-                f"{self.path} is not a bigcell result: it has no run.json of ours. Check the path."
-            )
+            raise InputError(f"{self.path} is not a bigcell result: it has no run.json of ours. Check the path.")
         if not run["finished"]:
             raise InputError(f"The run in {self.path} has not finished. Give its command again to resume it.")
         self.run = run

@@ -48,7 +48,10 @@ def save_challenge(folder, movie, tracks):
 
 
 def test_a_challenge_folder_scores_as_worked_out_and_as_py_ctcmetrics_says(tmp_path, capsys):
-    truth, found = save_challenge(tmp_path / "01_GT", TRUTH, TRUE_TRACKS), save_challenge(tmp_path / "found", FOUND, FOUND_TRACKS)
+    truth, found = (
+        save_challenge(tmp_path / "01_GT", TRUTH, TRUE_TRACKS),
+        save_challenge(tmp_path / "found", FOUND, FOUND_TRACKS),
+    )
     assert command("evaluate", found, truth, "--json") == 0
     scores = json.loads(capsys.readouterr().out)
     combined = {"OP_CSB": (EXPECTED["DET"] + EXPECTED["SEG"]) / 2, "OP_CTB": (EXPECTED["TRA"] + EXPECTED["SEG"]) / 2}

@@ -20,7 +20,14 @@ def read(tmp_path, text):
 )
 def test_tables_as_people_save_them(tmp_path, text):
     points = read(tmp_path, text).drop(columns="radius")
-    assert points.to_dict("list") == {"id": [7, 4], "t": [0, 1], "y": [2, 2.25], "x": [3, 3], "z": [1.5, 1], "parent": [-1, 7]}
+    assert points.to_dict("list") == {
+        "id": [7, 4],
+        "t": [0, 1],
+        "y": [2, 2.25],
+        "x": [3, 3],
+        "z": [1.5, 1],
+        "parent": [-1, 7],
+    }
 
 
 @pytest.mark.parametrize(

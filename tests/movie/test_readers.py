@@ -19,7 +19,9 @@ def assert_reads(movie, expected, voxel_size=VOXEL):
     np.testing.assert_array_equal(movie.read(len(expected) - 1, box), expected[-1][box])
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "zlib", "rowsperstrip": 7}, {"byteorder": ">"}, {"truncate": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "zlib", "rowsperstrip": 7}, {"byteorder": ">"}, {"truncate": True}]
+)
 def test_imagej_stacks(tmp_path, options):
     assert_reads(open_movie(save_stack(tmp_path / "a.TIF", MOVIE, "TZYX", **options)), MOVIE)
 
@@ -39,7 +41,12 @@ def test_three_or_four_planes_are_planes_only_if_declared(tmp_path, planes):
     stack = MOVIE[:1, :planes]
     assert_reads(open_movie(save_stack(tmp_path / "declared.tif", stack[0])), stack)
     for name, photometric in {"colour.tif": "rgb", "bare.tif": "minisblack"}.items():
-        tifffile.imwrite(tmp_path / name, stack[0], photometric=photometric, planarconfig="separate" if photometric == "rgb" else None)
+        tifffile.imwrite(
+            tmp_path / name,
+            stack[0],
+            photometric=photometric,
+            planarconfig="separate" if photometric == "rgb" else None,
+        )
         with pytest.raises(InputError, match="--axes ZYX"):
             open_movie(tmp_path / name, voxel_size=VOXEL)
         assert_reads(open_movie(tmp_path / name, axes="zyx", voxel_size=VOXEL), stack)

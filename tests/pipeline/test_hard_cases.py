@@ -102,7 +102,9 @@ def test_anisotropic_balls_are_solid_with_right_volumes_from_command_and_python(
     truth = balls(shape, centres, radius=5, voxel=voxel)
     image = photograph(truth > 0)
     result = segment(image, tmp_path / "python", voxel_size=voxel, diameter=10)
-    assert command("segment", save_stack(tmp_path / "a.tif", image, voxel=voxel), tmp_path / "cli", "--diameter", 10) == 0
+    assert (
+        command("segment", save_stack(tmp_path / "a.tif", image, voxel=voxel), tmp_path / "cli", "--diameter", 10) == 0
+    )
 
     labels = labels_of(result)[0]
     assert_finds(labels, truth, iou=0.8)
@@ -127,7 +129,12 @@ def test_right_settings_draw_no_warning(tmp_path, truth):
 @pytest.mark.parametrize("diameter", [DIAMETER, 1.3 * DIAMETER, 0.8 * DIAMETER])
 @pytest.mark.parametrize(
     ("shape", "block"),
-    [((5, 70, 70), (2, 16, 16)), ((20, 40, 40), (64, 512, 512)), ((65, 65, 65), (32, 32, 32)), ((9, 33, 19), (3, 7, 5))],
+    [
+        ((5, 70, 70), (2, 16, 16)),
+        ((20, 40, 40), (64, 512, 512)),
+        ((65, 65, 65), (32, 32, 32)),
+        ((9, 33, 19), (3, 7, 5)),
+    ],
 )
 def test_small_and_odd_sizes_equal_the_one_block_result(tmp_path, shape, block, diameter):
     image = photograph(balls(shape, lattice(shape)) > 0)

@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 import tifffile
-from scenes import VOXEL, assert_finds, assert_same_cells, balls, command, labels_of, lattice, photograph, save_stack, segment
+from scenes import (
+    VOXEL,
+    assert_finds,
+    assert_same_cells,
+    balls,
+    command,
+    labels_of,
+    lattice,
+    photograph,
+    save_stack,
+    segment,
+)
 
 import bigcell
 
@@ -59,14 +70,15 @@ def test_labels_stay_consecutive_when_cells_vanish_under_the_mask(tmp_path, imag
 def test_flips_find_the_same_outlines(tmp_path, image, truth):
     plain, flipped = (labels_of(segment(image, tmp_path / str(f), flips=f))[0] for f in (False, True))
     assert_finds(flipped, truth)
-    assert 0.95 < ((plain > 0) & (flipped > 0)).sum() / (plain > 0).sum() and (plain != flipped).any()
+    assert ((plain > 0) & (flipped > 0)).sum() / (plain > 0).sum() > 0.95 and (plain != flipped).any()
 
 
 def test_clean_up_rescues_a_speckled_uneven_image_whatever_the_blocks(tmp_path, image, truth):
     speckle = np.random.default_rng(0).random(SHAPE) < 0.08
     dirty = (image + np.linspace(0, 800, SHAPE[2]) + 5000 * speckle).astype(np.uint16)
     whole, cut = (
-        labels_of(segment(dirty, tmp_path / str(n), median=3, background=15, block=np.divide(SHAPE, n)))[0] for n in (1, 3)
+        labels_of(segment(dirty, tmp_path / str(n), median=3, background=15, block=np.divide(SHAPE, n)))[0]
+        for n in (1, 3)
     )
     assert_finds(whole, truth)
     assert_same_cells(cut, whole)

@@ -62,7 +62,9 @@ def test_outlines_follow_the_interpolated_distance_in_any_blocks(seed):
         return draw_outlines(labels[window].copy(), depth[window].copy(), grid, box, 0.1)
 
     result = draw(whole(grid.input_shape))
-    coordinates = np.meshgrid(*(grid.model_coordinates(a, np.arange(n)) for a, n in enumerate(grid.input_shape)), indexing="ij")
+    coordinates = np.meshgrid(
+        *(grid.model_coordinates(a, np.arange(n)) for a, n in enumerate(grid.input_shape)), indexing="ij"
+    )
     level = ndimage.map_coordinates(np.minimum(depth / distance.UNIT, 0.2), coordinates, order=1, mode="nearest")
     clear = np.abs(level - 0.1) > 1e-4
     np.testing.assert_array_equal((result > 0)[clear], (level > 0.1)[clear])
@@ -71,10 +73,15 @@ def test_outlines_follow_the_interpolated_distance_in_any_blocks(seed):
         np.testing.assert_array_equal(draw(box), result[box])
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))])
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))],
+)
 def test_a_block_with_its_halo_equals_the_plain_network_on_the_whole_frame(device):
     network, shape = load_network(DEFAULT_MODEL).eval(), (2, 208, 208)
-    predictor = Predictor(network.for_inference(torch.device(device), torch.float32), torch.device(device), torch.float32)
+    predictor = Predictor(
+        network.for_inference(torch.device(device), torch.float32), torch.device(device), torch.float32
+    )
     everything, core = predictor.window(whole(shape), shape), (slice(0, 2), slice(64, 112), slice(96, 144))
     noise = np.random.default_rng(0).normal(size=box_shape(everything))
     scaled = (12 * ndimage.gaussian_filter(noise, (1, 3, 3))).astype(np.float32)

@@ -82,7 +82,9 @@ def test_training_stops_when_validation_stops_improving(tmp_path):
     add_pair(tmp_path, "wrong", example(1, (1, 72, 72))[0], np.zeros((72, 72), np.uint16))
     true, wrong = samples_of(tmp_path)
     schedule = loop.Schedule(steps=400, patience=2)
-    _, history = loop.fit(load_network(DEFAULT_MODEL), [wrong], [true], schedule, torch.device("cpu"), tmp_path / "c", False)
+    _, history = loop.fit(
+        load_network(DEFAULT_MODEL), [wrong], [true], schedule, torch.device("cpu"), tmp_path / "c", False
+    )
     assert history.steps[-1] < 100 and history.since_best == 2
 
 

@@ -1,0 +1,52 @@
+"""Fits the thresholds that turn maps into labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bigcell.evaluation.overlap import Overlap, OverlapScore
+from bigcell.methods.distance import Maps
+from bigcell.models.settings import Thresholds
+from bigcell.segmentation.predict import Predictor
+from bigcell.segmentation.refine import label_volume
+from bigcell.segmentation.scale import ModelGrid
+from bigcell.segmentation.survey import Levels
+from bigcell.training.samples import Sample
+
+_CHOICES = {
+    "peak": (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65),
+    "seed": (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
+    "mask": (0.03, 0.05, 0.07, 0.09, 0.11, 0.13, 0.16, 0.19),
+    "debris": (0.02, 0.04, 0.07, 0.1),
+    "split": (4 / 3, 1.6, 2.0, 3.0),
+}
+
+
+def predict_sample(predictor: Predictor, sample: Sample) -> Maps:
+    grid = ModelGrid(sample.image.shape, (1.0, 1.0, 1.0))
+    return predictor.predict_volume(grid, sample.image.astype(np.float32), Levels(0, 1, 0))
+
+
+def score(samples: list[Sample], maps: list[Maps], thresholds: Thresholds) -> OverlapScore:
+    total = OverlapScore()
+    for sample, predicted in zip(samples, maps, strict=True):
+        total.add(Overlap(label_volume(predicted, thresholds), sample.labels))
+    return total
+
+
+def fit_thresholds(sets: list[list[Sample]], maps: list[list[Maps]], start: Thresholds) -> Thresholds:
+    """One threshold at a time, for the best F1 at IoUs from 0.5 to 0.7. Each set counts by its weight."""
+    weights = [sum(sample.weight for sample in samples) for samples in sets]
+
+    def merit(thresholds: Thresholds) -> float:
+        scores = (score(*both, thresholds) for both in zip(sets, maps, strict=True))
+        return float(np.average([np.mean([s.f1(iou) for iou in (0.5, 0.6, 0.7)]) for s in scores], weights=weights))
+
+    best, best_merit = start, merit(start)
+    for name, values in _CHOICES.items():
+        # Nearest first, so that a tie keeps the value closest to the start.
+        for value in sorted(values, key=lambda value: abs(value - getattr(start, name))):
+            trial = replace(best, **{name: value})  # type: ignore[arg-type]
+            if (trial_merit := merit(trial)) > best_merit:
+                best, best_merit = trial, trial_merit
+    return best
