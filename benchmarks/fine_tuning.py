@@ -1,7 +1,7 @@
 """What a few annotated images do for a model that has never seen their kind.
 
-    .venv/bin/python scripts/train_nuclei.py DATA/nuclei without.safetensors --leave-out bbbc050 --steps 4000 --volumes 400
-    .venv/bin/python benchmarks/fine_tuning.py DATA/nuclei/bbbc050 without.safetensors
+    .venv/bin/python scripts/train_nuclei.py DATA/nuclei base --leave-out bbbc050 --steps 4000 --volumes 400
+    .venv/bin/python benchmarks/fine_tuning.py DATA/nuclei/bbbc050 base
 
 Scores the set's test folder before and after `bigcell train --from`, with its default steps, on images drawn
 at random from its train folder.

@@ -91,7 +91,7 @@ def option(parse: Callable[[Any], Any], form: str, meaning: str, default: Any = 
 
 
 def flag(name: str) -> str:
-    return "--from" if name == "start" else "--" + name.replace("_", "-")
+    return {"start": "--from", "hindsight": "--no-hindsight"}.get(name, "--" + name.replace("_", "-"))
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,7 @@ class Settings(Options):
     max_distance: float | None = option(
         positive, "UM", "the furthest that a cell moves between frames, in micrometres; estimated if absent"
     )
+    hindsight: bool = option(bool, "", "link each frame without looking ahead; reject and mend nothing", True)
     tracker: Path | None = option(path, "FILE", "tracking costs from `bigcell train --tracker`")
     block: tuple[int, ...] | None = option(counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it")
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")

@@ -10,7 +10,7 @@ _MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern
 _OUT = "the result folder: new, empty, or an earlier result of the same input"
 _READING = ("voxel_size", "axes", "channel", "frames")
 _SEGMENTING = ("diameter", "roi", "mask", "model", "flips", "median", "background", "device")
-_TRACKING = ("max_distance", "tracker")
+_TRACKING = ("max_distance", "hindsight", "tracker")
 _RUNNING = ("block", "workers", "memory", "scratch", "scheduler")
 
 
@@ -82,7 +82,8 @@ def build_parser() -> argparse.ArgumentParser:
                 if form:
                     sub.add_argument(flag(item.name), dest=item.name, metavar=form, help=meaning)
                 else:
-                    sub.add_argument(flag(item.name), action="store_true", help=meaning)
+                    action = "store_false" if item.default else "store_true"
+                    sub.add_argument(flag(item.name), dest=item.name, action=action, help=meaning)
         if name != "info":
             sub.add_argument("--quiet", dest="progress", action="store_false", help="show no progress")
     commands.choices["train"].add_argument("--tracker", action="store_true", help="fit tracking costs instead")

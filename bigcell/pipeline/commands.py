@@ -1,31 +1,25 @@
 """`run`, `segment` and `track`."""
 
-import hashlib
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from dask.base import tokenize
-from numpy.typing import NDArray
 
 from bigcell.blocks.workers import start_workers
 from bigcell.errors import InputError
-from bigcell.movie.movie import Movie
 from bigcell.movie.points import is_table, read_points
 from bigcell.movie.sources import open_with
-from bigcell.pipeline import labelling
+from bigcell.pipeline import labelling, linking
 from bigcell.pipeline.labelling import Plan
 from bigcell.pipeline.ledger import Ledger
-from bigcell.pipeline.tables import FrameCells, point_cells, segmented_cells, tracked_rows, untracked_rows
 from bigcell.progress import say
 from bigcell.settings import Settings
-from bigcell.store.cells import write_cells
-from bigcell.store.result import Folder, Result, remove
+from bigcell.store.result import Folder, Result
+from bigcell.tracking.frames import LONGEST_LINK
 from bigcell.tracking.model import load_model
-from bigcell.version import __version__
 
 PathLike = str | os.PathLike[str]
 
@@ -82,13 +76,9 @@ def _label(
         ledger = Ledger(folder, settings)
         labelling.update_labels(plan, described, ledger, workers, progress)
         if tracking:
-            _track_labels(ledger, settings, progress)
-            _finish(ledger, None if labelled else plan.source.movie)
-        elif not (ledger.run["finished"] and folder.cells_path.exists()):
-            ledger.run["stages"].pop("track", None)
-            remove(folder.report_path, folder.graph_path)
-            write_cells(folder.cells_path, untracked_rows(_cells_of(ledger)))
-            ledger.save(finished=True)
+            linking.link_labels(ledger, settings, None if labelled else plan.source.movie, progress)
+        else:
+            linking.leave_untracked(ledger)
     return Result(out)
 
 
@@ -108,8 +98,7 @@ def _track_result(source: Folder, folder: Folder, settings: Settings, progress: 
     with folder.claimed():
         ledger = Ledger(folder, settings)
         labelling.copy_labels(source, ledger)
-        _track_labels(ledger, settings, progress)
-        _finish(ledger)
+        linking.link_labels(ledger, settings, None, progress)
     return Result(folder.path)
 
 
@@ -132,69 +121,16 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
     load_model(settings.tracker)
     described = {"name": name, "fingerprint": tokenize(points), "calibrated": True}
     Ledger(folder, settings).check_same_source(described)
-    count = points["t"].nunique()
-    say(f"points      {len(points)} in {count} frames, from {name}", progress)
+    times = points["t"].unique()
+    if len(times) > 1 and np.diff(times).min() > LONGEST_LINK:
+        raise InputError(
+            f"In {name}, t goes {times[0]}, {times[1]}, and links span at most {LONGEST_LINK}. "
+            "Number the frames 0, 1, 2 and so on."
+        )
+    say(f"points      {len(points)} in {len(times)} frames, from {name}", progress)
     with folder.claimed():
         ledger = Ledger(folder, settings)
         if ledger.run.get("input") != described:
             ledger.start_over(described, None)
-        _track(ledger, point_cells(points), count, None, settings, progress)
-        _finish(ledger)
+        linking.link_points(ledger, points, settings, progress)
     return Result(folder.path)
-
-
-def _cells_of(ledger: Ledger) -> Iterable[FrameCells]:
-    return segmented_cells(ledger.folder.records, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"])
-
-
-def _track_labels(ledger: Ledger, settings: Settings, progress: bool) -> None:
-    roi = np.array(ledger.run["stages"][labelling.STAGE]["depends_on"]["roi"]).T
-    field = (roi - [[0], [1]]) * np.array(ledger.run["input"]["voxel_size"])
-    _track(ledger, _cells_of(ledger), len(range(*ledger.run["frames"])), field, settings, progress)
-
-
-def _track(
-    ledger: Ledger,
-    cells: Iterable[FrameCells],
-    count: int,
-    field: NDArray[np.float64] | None,
-    settings: Settings,
-    progress: bool,
-) -> None:
-    """Link, then write the table and the graph, unless they are up to date."""
-    from bigcell.exports.geff import write_geff
-
-    folder = ledger.folder
-    tracker = settings.tracker and hashlib.sha256(settings.tracker.read_bytes()).hexdigest()
-    depends_on = {"version": __version__, "max_distance": settings.max_distance, "tracker": tracker}
-    if ledger.is_done("track", depends_on) and folder.cells_path.exists() and folder.graph_path.exists():
-        say("The tracks are up to date.", progress)
-    else:
-        with ledger.stage("track", depends_on) as record:
-            remove(folder.report_path, folder.graph_path)
-            gaps: list[float] = []
-            write_cells(folder.cells_path, tracked_rows(cells, count, field, settings, gaps, progress))
-            record |= {
-                "steps_not_proven_optimal": int(np.count_nonzero(gaps)),
-                "largest_optimality_gap": max(gaps),
-            }
-            labels = f"../{folder.labels_path.name}/0" if folder.labels_path.exists() else None
-            write_geff(
-                folder.graph_path,
-                pd.read_parquet(folder.cells_path),
-                ledger.run["input"]["calibrated"],
-                labels,
-            )
-        if any(gaps):
-            say(
-                f"{np.count_nonzero(gaps)} time steps are valid but not proven optimal (gap {max(gaps):.3g}).",
-                progress,
-            )
-
-
-def _finish(ledger: Ledger, movie: Movie | None = None) -> None:
-    if not ledger.folder.report_path.exists():
-        from bigcell.report.page import write_report
-
-        write_report(ledger.folder, ledger.run, movie)
-    ledger.save(finished=True)

@@ -16,7 +16,7 @@ from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.nodes import START, Ints
 from bigcell.segmentation.source import Source
-from bigcell.segmentation.survey import Levels, find_levels
+from bigcell.segmentation.survey import PATCH, Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
 from bigcell.segmentation.write import FrameWriter, Painter, add_sums
 from bigcell.store.result import remove
@@ -79,6 +79,27 @@ def write_cells(
         numbers[1:] = np.cumsum(sums[:, 0] > 0) * (sums[:, 0] > 0)
     write_pyramid(writer, workers)
     return sums
+
+
+def measure_brightness(
+    job: FrameJob, centres: NDArray[np.float64], levels: Levels, workers: Workers
+) -> NDArray[np.float32]:
+    """Of each cell's core, with a typical nucleus at 1. `centres` are in input voxels of the region."""
+    brightness, blocks, notes = np.empty(len(centres), np.float32), job.patches.grid, job.notes("brightness")
+    if not len(centres):
+        return brightness
+    patches = ((centres + 0.5) / np.multiply(job.grid.bins, (1, PATCH, PATCH)) - 0.5).clip(
+        0, np.subtract(blocks.shape, 1)
+    )
+    # On a lattice of 1/256, so that taking a block's corner from a position rounds nothing.
+    patches = np.rint(patches * 256) / 256
+    rows_of = _by_block(blocks, patches.astype(np.int64))
+    for index, rows in rows_of.items():
+        job.notes("centres").write(index, {"centres": patches[rows]})
+    workers.run(partial(tasks.brightness_block, job), blocks, notes)
+    for index, rows in rows_of.items():
+        brightness[rows] = notes.read(index)["brightness"]
+    return ((brightness - levels.low) / (levels.high - levels.low)).clip(1e-3)
 
 
 def write_finest(

@@ -57,7 +57,7 @@ def import_labels(
             paint = partial(_renumber, movie, t, values)
             sums = write_finest(writer, paint, "imported", len(values) - 1, workers, lambda stage, share: None, local)
             write_pyramid(writer, workers)
-            records.write(t, FrameRecord(sums, np.zeros((0, 0, 0), np.uint8), {}))
+            records.write(t, FrameRecord(sums, np.zeros(0, np.float32), np.zeros((0, 0, 0), np.uint8), {}))
             remove(scratch / str(t))
             bar.update(size)
 

@@ -125,7 +125,7 @@ def copy_labels(source: Folder, ledger: Ledger) -> None:
     if ledger.run["stages"].get(STAGE) != run["stages"][STAGE]:
         ledger.start_over(run["input"], range(*run["frames"]))
         shutil.copytree(source.labels_path, ledger.folder.labels_path)
-        shutil.copytree(source.records.folder, ledger.folder.records.folder)
+        shutil.copytree(source.state_path, ledger.folder.state_path)
         ledger.save(stages={STAGE: run["stages"][STAGE]}, warnings=run["warnings"])
 
 

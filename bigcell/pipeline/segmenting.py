@@ -12,7 +12,7 @@ from dask.base import tokenize
 
 from bigcell.blocks.grid import corner
 from bigcell.blocks.workers import Workers
-from bigcell.pipeline.frame import Advance, Surveyed, find_cells, survey_frame, write_cells
+from bigcell.pipeline.frame import Advance, Surveyed, find_cells, measure_brightness, survey_frame, write_cells
 from bigcell.progress import progress_bar, say
 from bigcell.segmentation import diameter as sizing
 from bigcell.segmentation.job import BYTES_PER_BLOCK_VOXEL, FrameJob, Model
@@ -126,6 +126,8 @@ class Segmentation:
         job = draft.job
         writer = FrameWriter(self.store, t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
         sums = write_cells(job, self.source, draft.merged, writer, self.workers, advance)
+        centres = sums[:, 1:] / sums[:, :1] - corner(self.source.roi)
+        brightness = measure_brightness(job, centres, draft.surveyed.levels, self.workers)
         step = np.array(draft.surveyed.thumbnail_step)
         facts: dict[str, Any] = {
             "diameter": draft.diameter,
@@ -136,7 +138,7 @@ class Segmentation:
             "thumbnail_voxel_size": (step * self.voxel_size).tolist(),
             "thumbnail_origin": ((corner(self.source.roi) + (step - 1) / 2) * self.voxel_size).tolist(),
         }
-        self.records.write(t, FrameRecord(sums, draft.surveyed.thumbnail, facts))
+        self.records.write(t, FrameRecord(sums, brightness, draft.surveyed.thumbnail, facts))
 
     @property
     def voxel_size(self) -> tuple[float, ...]:

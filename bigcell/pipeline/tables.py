@@ -40,11 +40,11 @@ def segmented_cells(records: FrameRecords, frames: range, voxel_size: tuple[floa
     for t in frames:
         record = records.read(t)
         labels, volumes = np.arange(1, len(record.sums) + 1), record.volumes(voxel_size)
-        thumbnail = None
+        thumbnail = brightness = None
         if record.thumbnail.size:
             place = (tuple(record.facts[f"thumbnail_{name}"]) for name in ("voxel_size", "origin"))
-            thumbnail = Thumbnail(record.thumbnail, *place)
-        found = Detections(t, last_id + labels, record.positions(voxel_size), volumes, thumbnail=thumbnail)
+            thumbnail, brightness = Thumbnail(record.thumbnail, *place), record.brightness.astype(np.float64)
+        found = Detections(t, last_id + labels, record.positions(voxel_size), volumes, brightness, thumbnail)
         yield FrameCells(found, labels, volumes)
         last_id += len(labels)
 
@@ -86,7 +86,13 @@ def tracked_rows(
             waiting.append(frame)
             yield frame.detections
 
-    linked = link_frames(detections(), field=field, max_distance=settings.max_distance, model=settings.tracker)
+    linked = link_frames(
+        detections(),
+        field=field,
+        max_distance=settings.max_distance,
+        model=settings.tracker,
+        hindsight=settings.hindsight,
+    )
     with progress_bar("track", count, "frame", progress) as bar:
         for links in linked:
             frame = waiting.popleft()

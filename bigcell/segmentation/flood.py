@@ -54,7 +54,7 @@ def flood_block(
 
     Touching voxels with the same value in `seeds` are one seed, unless it is 0.
     """
-    relief, mask, seeds = (np.require(array, requirements="CW") for array in (relief, mask, seeds))
+    relief, mask, seeds = (np.require(array, requirements=["C", "W"]) for array in (relief, mask, seeds))
     inner, origin = relative(core, window), np.array(corner(window))
     limits = np.array([[part.start, part.stop] for part in inner])
     cut = np.array([[part.start > 0, part.stop < n] for part, n in zip(inner, relief.shape, strict=True)])
@@ -78,7 +78,7 @@ def flood_block(
     deferred = np.flatnonzero(owned & (a != b) & ~(certain[a] & certain[b]))
     edges = Edges(node_of[edges.nodes[deferred]], ends[deferred], edges.values[deferred])
     first = first_of_each_pair(edges, len(kept))
-    edges = Edges(*(part[first] for part in edges))
+    edges = Edges(edges.nodes[first], edges.voxels[first], edges.values[first])
     coordinates = np.unravel_index(edges.voxels, basins.shape)
     in_frame = np.ravel_multi_index([c + o for c, o in zip(coordinates, origin, strict=True)], shape)
 

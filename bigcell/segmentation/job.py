@@ -71,6 +71,13 @@ class FrameJob:
         return ScratchArray(self.folder / "binned", BlockGrid(self.grid.binned_shape, block), np.float32)
 
     @property
+    def patches(self) -> ScratchArray:
+        """The survey's means, kept until the cells' brightness has been read from them."""
+        blocks = self.binned.grid
+        shape, block = ((z, -(-y // survey.PATCH), -(-x // survey.PATCH)) for z, y, x in (blocks.shape, blocks.block))
+        return ScratchArray(self.folder / "patches", BlockGrid(shape, block), np.float32)
+
+    @property
     def maps(self) -> ScratchArray:
         multiples = (self.model.settings.architecture.slices, occupancy.TILE, occupancy.TILE)
         widest = min(round(np.sqrt(self.voxels / 16)) + 2 * occupancy.TILE, 1088)

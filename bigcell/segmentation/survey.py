@@ -40,7 +40,7 @@ def bin_voxels(raw: NDArray[Any], bins: Index) -> NDArray[np.float32]:
     if raw.dtype not in (np.uint8, np.uint16, np.float32):
         raw = raw.astype(np.float32)
     binned = np.empty([-(-n // b) for n, b in zip(raw.shape, bins, strict=True)], np.float32)
-    _bin(np.require(raw, requirements="CW"), bins[0], bins[1], bins[2], binned)
+    _bin(np.require(raw, requirements=["C", "W"]), bins[0], bins[1], bins[2], binned)
     _mend(binned)
     return binned
 

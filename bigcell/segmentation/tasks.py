@@ -1,6 +1,7 @@
 """What a worker does with one block in each stage: read a window, call a kernel, store the result."""
 
 import numpy as np
+from scipy import ndimage
 
 from bigcell.blocks.grid import Box, Index, box_shape, corner, expand, intersect, relative
 from bigcell.blocks.scratch import Arrays
@@ -14,6 +15,7 @@ from bigcell.segmentation.write import Labels
 
 # Most of a cut nucleus's voxels reach its seed within this, and so need no node of their own in the merge.
 _FLOOD_HALO = (2, 4, 4)
+_AROUND = 0.5 * np.concatenate([np.eye(3), -np.eye(3)])
 
 
 def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: bool, index: Index) -> Arrays:
@@ -23,6 +25,7 @@ def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: 
     if keep and means.any():
         exact = job.grid.bins == (1, 1, 1) and raw.dtype in (np.uint8, np.uint16)
         job.binned.write(index, binned.astype(raw.dtype) if exact else binned)
+        job.patches.write(index, means)
     start = corner(job.binned.grid.box(index))
     piece, piece_start = thumbnail.pool(means, start)
     return {
@@ -66,6 +69,17 @@ def split_block(job: FrameJob, index: Index) -> Arrays:
                 voxels = np.argwhere(parts > 1)
                 moved.append(np.column_stack([np.full(len(voxels), label), parts[parts > 1], voxels + corner(box)]))
     return {"moved": np.concatenate(moved)}
+
+
+def brightness_block(job: FrameJob, index: Index) -> Arrays:
+    """The mean around each of the block's cell centres, which are given in patches."""
+    centres = job.notes("centres").read(index)["centres"]
+    if not len(centres):
+        return {"brightness": np.empty(0, np.float32)}
+    window = expand(job.patches.grid.box(index), (2, 2, 2), job.patches.grid.shape)
+    means, points = job.patches.read(window), centres - corner(window)
+    samples = [ndimage.map_coordinates(means, (points + step).T, order=1, mode="nearest") for step in _AROUND]
+    return {"brightness": np.mean(samples, axis=0)}
 
 
 def read_labels(job: FrameJob, tables: str, box: Box) -> Nodes:

@@ -109,7 +109,8 @@ def _faces(*arrays: NDArray[Any]) -> list[Arrays]:
 def _flood(own: Arrays, beside: list[list[Arrays] | None], core: Box, shape: Index) -> tuple[Nodes, BlockGraph]:
     """The halo's edges and corners stay outside the mask, since no voxel of the core touches them."""
     window = expand(core, (1, 1, 1), shape)
-    inner, padded = relative(core, window), []
+    inner = relative(core, window)
+    padded: Arrays = []
     for which, array in enumerate(own):
         dtype = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         if window == core:

@@ -14,7 +14,9 @@ from bigcell.atomic import replacing
 @dataclass(frozen=True)
 class FrameRecord:
     sums: NDArray[np.int64]  # a row for each label from 1: its voxels, and the sums of their z, y and x indices
-    thumbnail: NDArray[np.uint8]  # Z, Y, X; of size 0 if there was no image
+    # These two are empty if there was no image.
+    brightness: NDArray[np.float32]  # for each label, with a typical nucleus at 1
+    thumbnail: NDArray[np.uint8]  # Z, Y, X
     facts: dict[str, Any]  # plain data: the thumbnail's place, and what was chosen and measured
 
     def positions(self, voxel_size: tuple[float, ...]) -> NDArray[np.float64]:
@@ -39,11 +41,15 @@ class FrameRecords:
     def write(self, t: int, record: FrameRecord) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(t)) as partial:
-            np.savez(partial, sums=record.sums, thumbnail=record.thumbnail, facts=json.dumps(record.facts))
+            np.savez(partial, **vars(record) | {"facts": json.dumps(record.facts)})
 
     def read(self, t: int) -> FrameRecord:
         with np.load(self._path(t)) as file:
-            return FrameRecord(file["sums"], file["thumbnail"], json.loads(file["facts"].item()))
+            return FrameRecord(file["sums"], file["brightness"], file["thumbnail"], json.loads(file["facts"].item()))
+
+    def count(self, t: int) -> int:
+        with np.load(self._path(t)) as file:
+            return len(file["sums"])
 
     def facts(self, t: int) -> dict[str, Any]:
         with np.load(self._path(t)) as file:

@@ -37,6 +37,7 @@ class Folder:
         self.run_path = self.path / "run.json"
         self.state_path = self.path / "state"
         self.records = FrameRecords(self.state_path / "frames")
+        self.patches_path = self.state_path / "patches"
         self._lock_path = self.path / ".bigcell.lock"
 
     def read_run(self) -> dict[str, Any] | None:

@@ -14,7 +14,8 @@ def read(tmp_path, text):
     [
         "id,t,z,y,x,parent\n7,0,1.5,2,3,-1\n4,1,1,2.25,3,7\n",
         "\ufeffID;T;Z;Y;X;Parent\r\n7;0;1,5;2;3;\r\n4;1;1;2,25;3;7\r\n;;;;;\r\n",
-        "Embryo 3, day 2\n\nparent\tx (µm)\ty (µm)\tz (µm)\tt\tid\tnote\n7\t3\t2.25\t1\t1\t4\tok\n\n-1\t3\t2\t1.5\t0.0\t7\t\n",
+        "Embryo 3, day 2\n\nparent\tx (µm)\ty (µm)\tz (µm)\tt\tid\tnote\n"
+        "7\t3\t2.25\t1\t1\t4\tok\n\n-1\t3\t2\t1.5\t0.0\t7\t\n",
         '"id", "t", "z", "y", "x", "parent"\n7, 0, "1,5", 2, 3, -1\n4, 1, 1, 2.25, 3, 7',
     ],
 )

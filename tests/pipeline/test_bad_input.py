@@ -29,6 +29,7 @@ def here(tmp_path, monkeypatch):
     (tmp_path / "notes.md").write_text("no image")
     (tmp_path / "cut.tif").write_bytes((tmp_path / "good.tif").read_bytes()[:9000])
     (tmp_path / "points.csv").write_text("id,t,y,x\n1,0,2,3\n2,1,2,abc\n")
+    (tmp_path / "minutes.csv").write_text("id,t,y,x\n1,0,2,3\n2,10,2,3\n")
     for folder in ("unequal", "taken", "nothing"):
         (tmp_path / folder).mkdir()
     save_stack("unequal/t0.tif", image)
@@ -81,6 +82,7 @@ def contents(folder):
         ),
         ("track good.tif out", "looks like an image.*bigcell run"),
         ("track points.csv out", "Line 3.*'abc' for x"),
+        ("track minutes.csv out", "t goes 0, 10.*0, 1, 2"),
         ("info missing.tif", "does not exist"),
         ("simulate taken", "not empty"),
         ("simulate out --workload sparse", "dense or embryo"),

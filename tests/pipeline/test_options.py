@@ -118,3 +118,14 @@ def test_the_diameter_follows_shrinking_nuclei_whatever_the_workers(tmp_path):
 )
 def test_gain_and_type_do_not_matter(tmp_path, image, truth, convert):
     assert_finds(labels_of(segment(convert(image), tmp_path))[0], truth)
+
+
+def test_tracking_is_told_each_cells_brightness_whatever_the_blocks(tmp_path, truth):
+    gains = np.r_[0, np.random.default_rng(0).uniform(0.4, 1.6, truth.max())]
+    image = photograph(gains[truth], brightness=2000)
+    whole, cut = (segment(image, tmp_path / str(n), block=np.divide(SHAPE, n), roi=":,17:,:") for n in (1, 3))
+    brightness = whole.records.read(0).brightness
+    centres = np.rint(whole.cells[["z", "y", "x"]].to_numpy() / VOXEL).astype(int)
+    ratios = brightness / gains[truth[tuple(centres.T)]]
+    assert ratios.std() < 0.05 * ratios.mean()
+    np.testing.assert_allclose(cut.records.read(0).brightness, brightness, rtol=1e-3)

@@ -31,6 +31,7 @@ def test_the_table_measures_the_labels(result):
     assert labels.dtype == np.uint32 and labels.shape == (5, 20, 80, 96)
     assert result.cells["id"].is_unique
     for t, cells in result.cells.groupby("t"):
+        cells = cells[cells["label"] > 0].sort_values("label")
         assert cells["label"].tolist() == list(range(1, labels[t].max() + 1))
         np.testing.assert_allclose(cells["volume"], np.bincount(labels[t].ravel())[1:] * 0.25)
         centres = ndimage.center_of_mass(labels[t] > 0, labels[t], cells["label"])

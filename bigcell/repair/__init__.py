@@ -1,0 +1,1 @@
+"""Mends labels with what tracking learned, as patches that can be undone."""

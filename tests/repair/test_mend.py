@@ -1,0 +1,131 @@
+"""Drifting balls, whose segmentation is made to go wrong in some frames."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scenes import VOXEL, assert_finds, balls, command, labels_of, lattice, photograph
+
+import bigcell
+from bigcell.methods import distance
+from bigcell.segmentation import tasks
+from bigcell.store import patches
+
+SHAPE, FRAMES = (18, 90, 100), 9
+CENTRES = np.array([(4, 12, 10), (4, 12, 22), *lattice((18, 60, 90)) + np.array([0, 27, 0])])
+TRUTH = np.stack([balls(SHAPE, CENTRES + np.array([0, 0, t])) for t in range(FRAMES)]).astype(np.int32)
+
+
+def merged(labels):
+    """The first two balls, which touch, become one."""
+    maps = distance.targets(np.where(labels == 2, 1, labels), 2)
+    maps[0, 4, 11:14] = np.where(np.isin(labels[4, 11:14], (1, 2)), 1, maps[0, 4, 11:14])
+    return maps
+
+
+def cut(labels):
+    """The fifth ball loses a cap."""
+    rows = np.indices(SHAPE)[1] > CENTRES[4, 1] + 1
+    return distance.targets(np.where((labels == 5) & rows, labels.max() + 1, labels), 2)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    zarr.create_array(tmp_path / "movie", data=np.stack([photograph(frame > 0) for frame in TRUTH]))
+
+    def run(faults, out="out", **options):
+        def predict(job, levels, index):
+            maps = faults.get(job.t, lambda labels: distance.targets(labels, 2))(TRUTH[job.t]) * distance.UNIT
+            job.maps.write(index, maps[(slice(None), *job.maps.grid.box(index))].astype(np.int16))
+            return {}
+
+        monkeypatch.setattr(tasks, "predict_block", predict)
+        settings = {"axes": "TZYX", "voxel_size": VOXEL, "diameter": 6, "block": (10, 48, 64), "progress": False}
+        return bigcell.run(tmp_path / "movie", tmp_path / out, **settings | options)
+
+    return run
+
+
+def pyramid(result):
+    return [array[:] for _, array in sorted(zarr.open_group(result.labels_path, mode="r").arrays())]
+
+
+@pytest.mark.parametrize(
+    ("faults", "mended"),
+    [
+        ({4: merged}, {"joined": 0, "split": 1}),
+        ({4: merged, 5: merged}, {"joined": 0, "split": 2}),
+        ({4: cut}, {"joined": 1, "split": 0}),
+        ({4: cut, 5: cut}, {"joined": 2, "split": 0}),
+    ],
+)
+def test_nuclei_merged_or_split_for_a_frame_or_two_are_mended(run, faults, mended):
+    result = run(faults)
+
+    assert result.run["stages"]["track"]["mended"] == mended
+    labels, half = pyramid(result)
+    np.testing.assert_array_equal(half, labels[:, :, ::2, ::2])
+    kept = result.cells[~result.cells["rejected"]]
+    assert result.cells["id"].is_unique and result.cells["rejected"].sum() == mended["joined"]
+    assert (kept.groupby("track").size() == FRAMES).all() and kept["track"].nunique() == len(CENTRES)
+    for t, cells in kept.groupby("t"):
+        assert_finds(labels[t], TRUTH[t], iou=0.8)
+        assert cells["parent"].isin(kept.loc[kept["t"] == t - 1, "id"]).all() or t == 0
+        np.testing.assert_allclose(cells["volume"], np.bincount(labels[t].ravel())[cells["label"]] * np.prod(VOXEL))
+        at = np.rint(cells[["z", "y", "x"]].to_numpy() / VOXEL).astype(int)
+        assert labels[t][tuple(at.T)].tolist() == cells["label"].tolist()
+
+
+def test_settings_a_then_b_then_a_give_what_a_fresh_a_gives(run, tmp_path):
+    faults = {3: cut, 5: merged}
+    fresh_b = run(faults, "fresh", hindsight=False)
+    a = run(faults)
+    cells_a, labels_a = a.cells, pyramid(a)
+    assert (labels_a[0] != labels_of(fresh_b)).any()
+
+    assert command("track", a.path, tmp_path / "copy", "--no-hindsight") == 0
+    for b in (bigcell.open_result(tmp_path / "copy"), run(faults, hindsight=False)):
+        np.testing.assert_equal(pyramid(b), pyramid(fresh_b))
+        pd.testing.assert_frame_equal(b.cells, fresh_b.cells)
+    again = run(faults)
+    np.testing.assert_equal(pyramid(again), labels_a)
+    pd.testing.assert_frame_equal(again.cells, cells_a)
+
+
+def test_a_run_that_dies_in_the_middle_of_a_patch_resumes_to_the_same_result(run, monkeypatch):
+    faults, write, written = {4: cut}, patches._set_in_chunk, []
+    unbroken = run(faults, "unbroken")
+
+    def failing(*arguments):
+        written.append(write(*arguments))
+        if len(written) == 1:
+            raise OSError("disk full")
+
+    monkeypatch.setattr(patches, "_set_in_chunk", failing)
+    with pytest.raises(OSError, match="disk full"):
+        run(faults)
+    np.testing.assert_equal(pyramid(run(faults)), pyramid(unbroken))
+
+
+def test_a_piece_that_passed_for_a_daughter_leaves_one_unbroken_track(run, monkeypatch):
+    faults = {4: cut}
+    cells = run(faults, "plain", hindsight=False).cells.drop(columns=["parent", "track"])
+    # The right lineage, but for a division of the fifth ball into its body and its cap.
+    nearest = np.abs(
+        cells[["z", "y", "x"]].to_numpy()[:, None] / VOXEL - CENTRES - cells[["t"]].to_numpy()[:, None] * [0, 0, 1]
+    )
+    cells["track"] = nearest.sum(axis=2).argmin(axis=1) + 1
+    cap = cells[cells["t"] == 4]["volume"].idxmin()
+    cells["parent"] = cells.drop(cap).groupby("track")["id"].shift(fill_value=-1)
+    cells.loc[cap, "parent"] = cells.query("t == 3 and track == 5")["id"].item()
+    cells.loc[(cells["track"] == 5) & (cells["t"] >= 4), "track"] = 100
+    cells.loc[cap, "track"] = 101
+    frames = [{name: rows[name].to_numpy() for name in rows} for _, rows in cells.astype({"parent": int}).groupby("t")]
+    monkeypatch.setattr("bigcell.pipeline.linking.tracked_rows", lambda *arguments: arguments[4].append(0) or frames)
+
+    mended = run(faults).cells
+
+    assert mended.loc[mended["rejected"], ["id", "label", "parent"]].to_numpy().tolist() == [
+        [cells.loc[cap, "id"], 0, -1]
+    ]
+    assert mended.query("track == 5")["t"].tolist() == list(range(FRAMES))
