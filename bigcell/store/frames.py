@@ -41,7 +41,8 @@ class FrameRecords:
     def write(self, t: int, record: FrameRecord) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(t)) as partial:
-            np.savez(partial, **vars(record) | {"facts": json.dumps(record.facts)})
+            facts = json.dumps(record.facts)
+            np.savez(partial, sums=record.sums, brightness=record.brightness, thumbnail=record.thumbnail, facts=facts)
 
     def read(self, t: int) -> FrameRecord:
         with np.load(self._path(t)) as file:
