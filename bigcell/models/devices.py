@@ -24,4 +24,4 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "float16"
     capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper().startswith(("AVX2", "SSE"))
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() and not capped else "float32"
+    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") and not capped else "float32"

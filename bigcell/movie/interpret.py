@@ -52,21 +52,27 @@ def _axes(name: str, stored: Stored, settings: Settings, in_memory: bool) -> tup
     if undeclared and (len(shape) == 2 or min(shape[-2:]) > _MOST_CHANNELS):
         axes[-2:], source = "YX", "the shape"
     unknown = [i for i, axis in enumerate(axes) if axis == UNKNOWN_AXIS and shape[i] > 1]
-    # Whoever states a z step has said that the one open axis is Z. Arrays follow the documented order.
     has_z_step = len(settings.voxel_size or ()) == 3 or "Z" in stored.sizes
-    if unknown and unknown[-1] == len(shape) - 3 and "Z" not in axes and shape[-3] > _MOST_CHANNELS:
-        if len(unknown) == 1 and has_z_step:
-            axes[-3], source, unknown = "Z", "the shape and the z step", []
-        elif in_memory and len(shape) == 4 and shape[-1] >= min(shape[-3:-1]) / 2:
-            axes, source, unknown = list("TZYX"), "the order that arrays are taken to have", []
+    # Whoever states a z step has said that the one open axis is Z.
+    if unknown == [len(shape) - 3] and "Z" not in axes and shape[-3] > _MOST_CHANNELS and has_z_step:
+        axes[-3], source, unknown = "Z", "the shape and the z step", []
+    elif in_memory and "".join(axes) == UNKNOWN_AXIS * 2 + "YX" and _could_be_tzyx(shape):
+        axes, source, unknown = list("TZYX"), "the order that arrays are taken to have", []
     known = [axis for axis in axes if axis != UNKNOWN_AXIS]
     if unknown or len(set(known)) < len(known) or not {"Y", "X"} <= set(known):
         examples = {2: "YX", 3: "ZYX for a volume or --axes TYX for a 2D movie", 4: "TZYX or --axes ZCYX"}
         raise InputError(
             f"The axes of {name} are ambiguous: it has the shape {shape}, declared as {stored.axes}. Name them in "
             f"that order, out of T, C, Z, Y and X, such as --axes {examples.get(len(shape), 'TCZYX')}."
+            + " A volume also needs --voxel-size Z,Y,X."
+            * (not has_z_step)
         )
     return "".join(axes), source
+
+
+def _could_be_tzyx(shape: tuple[int, ...]) -> bool:
+    """Not if the second axis is as short as one of channels, or the last as short as one of time."""
+    return not 1 < shape[1] <= _MOST_CHANNELS and 2 * shape[3] >= min(shape[1:3])
 
 
 def _given_axes(name: str, stored: Stored, given: str) -> str:

@@ -37,6 +37,8 @@ def train(data: Any, model: PathLike, *, tracker: bool = False, progress: bool =
         from bigcell.tracking.model import SHIPPED_MODEL
         from bigcell.training.tracker import train_tracker
 
+        if settings.steps or settings.ignore is not None or settings.voxel_size:
+            raise InputError("--tracker takes only --from and --seed. Leave out --steps, --ignore and --voxel-size.")
         lineage = read_points(data, with_parents=True)
         dest.parent.mkdir(parents=True, exist_ok=True)
         say(f"Fitting tracking costs to {len(lineage)} cells; this takes some minutes", progress)

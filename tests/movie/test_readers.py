@@ -66,6 +66,7 @@ def test_a_2d_movie_needs_no_voxel_size(tmp_path):
     movie = open_movie(MOVIE[:, 0], axes="TYX")
     assert_reads(movie, MOVIE[:, :1], (1, 1, 1))
     assert movie.unit == "pixels"
+    assert_reads(open_movie(MOVIE[:, :1]), MOVIE[:, :1], (1, 1, 1))
 
 
 def save_frames(folder, *names):

@@ -17,6 +17,7 @@ from scenes import (
 )
 
 import bigcell
+from bigcell.segmentation.source import Source
 
 SHAPE = (18, 72, 108)
 
@@ -57,8 +58,6 @@ def test_a_mask_keeps_a_bright_neighbour_from_cells_and_levels(tmp_path, truth, 
 
 
 def test_labels_stay_consecutive_when_cells_vanish_under_the_mask(tmp_path, image, monkeypatch):
-    from bigcell.segmentation.source import Source
-
     # The network sees everything, so whole cells are cut away only as they are written.
     monkeypatch.setattr(Source, "read", lambda self, t, box: self.movie.read(t, box))
     result = segment(image, tmp_path, mask=np.indices(SHAPE)[2] >= 54, block=(8, 32, 32))

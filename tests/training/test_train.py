@@ -1,14 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
+import torch
 from safetensors.numpy import load_file
 from scenes import balls, command, lattice, photograph, save_stack, segment
 
 import bigcell
-from bigcell.models.files import DEFAULT_MODEL, read_settings
+from bigcell.models.files import DEFAULT_MODEL, load_network, read_settings
 from bigcell.models.settings import ModelSettings
 from bigcell.settings import TrainingSettings
-from bigcell.training import loop
+from bigcell.tracking.model import SHIPPED_MODEL
+from bigcell.training import loop, tracker
 from bigcell.training.augment import draw_batch
 from bigcell.training.dataset import find_pairs, load_samples
 from bigcell.training.samples import UNKNOWN
@@ -74,10 +78,6 @@ def test_an_interrupted_training_resumes_to_the_same_model(tmp_path, monkeypatch
 
 
 def test_training_stops_when_validation_stops_improving(tmp_path):
-    import torch
-
-    from bigcell.models.files import load_network
-
     add_pair(tmp_path, "true", *example(0, (1, 72, 72)))
     add_pair(tmp_path, "wrong", example(1, (1, 72, 72))[0], np.zeros((72, 72), np.uint16))
     true, wrong = samples_of(tmp_path)
@@ -119,3 +119,11 @@ def test_a_black_and_white_mask_has_a_nucleus_in_each_piece(tmp_path):
 
 def test_the_shipped_model_is_small():
     assert DEFAULT_MODEL.stat().st_size <= 5e6
+
+
+def test_the_command_fits_tracking_costs_that_a_run_can_use(simulation, tmp_path, monkeypatch):
+    monkeypatch.setattr(tracker, "FINE_TUNING", tuple(replace(part, movies=2) for part in tracker.FINE_TUNING[:1]))
+    assert command("train", simulation / "truth.csv", tmp_path / "costs", "--tracker") == 0
+    assert command("track", simulation / "truth.csv", tmp_path / "out", "--tracker", tmp_path / "costs") == 0
+    assert bigcell.evaluate(tmp_path / "out", simulation / "truth.csv")["link F1"] > 0.95
+    assert (tmp_path / "costs").read_bytes() != SHIPPED_MODEL.read_bytes()
