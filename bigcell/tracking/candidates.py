@@ -69,7 +69,8 @@ def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: 
     typical, predicted = expected.typical, tracks.positions + expected.flow.near
     slack = np.minimum(0.3 * tracks.spacing + 3.5 * typical, 12 * typical + 0.15 * tracks.spacing)
     reach = 2.5 * tracks.spacing + 6 * typical if max_distance is None else np.full_like(typical, max_distance)
-    reach[tracks.rejected | (cloud.t - tracks.t > LONGEST_LINK)] = -1
+    # A supposed sister must show in the very next frame, which is as long as the naming of tracks waits for her.
+    reach[tracks.rejected | (cloud.t - tracks.t > np.where(tracks.supposed, 2, LONGEST_LINK))] = -1
     kept, distances = expected.candidates.copy(), np.empty(expected.candidates.shape, np.float32)
     _shortlist(predicted, cloud.positions, slack, reach, kept, distances, np.full(len(cloud), np.inf))
     source, target = np.nonzero(kept >= 0)[0], kept[kept >= 0]
@@ -78,6 +79,7 @@ def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: 
     first, second = _pairs_of_links(source, len(tracks))
     middle = length(rows(residual, first) + rows(residual, second)) / 2
     plausible = middle <= (0.55 * tracks.spacing + 3 * typical)[source[first]]
+    plausible &= ~tracks.supposed[source[first]]
     first, second = first[plausible], second[plausible]
     cover = _cover(len(tracks), len(cloud), source, target, first, second)
     return Events(source, target, residual, first, second, cover)

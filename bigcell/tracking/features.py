@@ -1,6 +1,6 @@
 """What the cost model sees. Every feature is free of units, of order one, and 0 where it is unknown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,10 +45,11 @@ def describe(scene: Scene, events: Events) -> Problem:
 
 def movie_features(cloud: Cloud, before: Cloud | None, habits: Habits, future: Future) -> NDArray:
     cells = habits.cells + future.cells
+    known = cloud.volume[np.isfinite(cloud.volume)]
     values = [
         before is None,
         cloud.flat,
-        np.isfinite(cloud.volume).mean(),
+        len(known) / len(cloud),
         np.isfinite(cloud.brightness).mean(),
         future.frames / LOOKAHEAD,
         future.frames > 0,
@@ -57,6 +58,11 @@ def movie_features(cloud: Cloud, before: Cloud | None, habits: Habits, future: F
         np.log(cloud.t - before.t) if before else 0,
         np.log(habits.residual / 0.15),
         np.log(habits.growth / 0.1) / 2,
+        np.log(habits.median_growth / habits.growth),
+        # Sizes tell cells apart only if they differ more between cells than between frames.
+        np.log(known.std() / habits.growth + 0.3) / 2 if len(known) > 2 else 0,
+        np.log(2 * habits.inheritance) * 2,
+        np.log(habits.inequality / 0.25),
         30 / (30 + cells),
         np.log((habits.appeared + future.appeared + 0.3) / (cells + 30) + 2e-4) / 2 + 2,
         np.log((habits.ended + 0.3) / (habits.cells + 30) + 2e-4) / 2 + 2,
@@ -74,8 +80,9 @@ def track_features(scene: Scene) -> NDArray:
     age = tracks.age + (scene.cloud.t - tracks.t)
     cycle = scene.habits.cycle
     return _table(
-        missed > 0,
-        missed / 2,
+        (missed > 0) & ~tracks.supposed,
+        missed / 2 * ~tracks.supposed,
+        2 * tracks.supposed,
         _ratio(typical, 0.15 * tracks.spacing),
         _ratio(flow.scatter, typical),
         _ratio(length(flow.near), typical),
@@ -162,6 +169,7 @@ def link_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
         _soft(growth * 3),
         np.log1p(np.abs(growth) / habits.growth),
         _soft((future.usual_volume[j] - tracks.usual_volume[i]) * 3),
+        np.log1p(np.abs(future.usual_volume[j] - tracks.usual_volume[i]) / habits.growth),
         _soft(flicker * 3),
         np.log1p(np.abs(flicker) / habits.flicker),
     )
@@ -180,6 +188,7 @@ def division_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
     parting = rows(future.residual, k) - rows(future.residual, j)
     usual_parting = rows(future.usual_residual, k) - rows(future.usual_residual, j)
     growth = _sum_of_logs(cloud.volume[j], cloud.volume[k]) - tracks.volume[i]
+    surplus = growth - float(np.log(2 * scene.habits.inheritance))
     usual_growth = _sum_of_logs(future.usual_volume[j], future.usual_volume[k]) - tracks.usual_volume[i]
     return _table(
         _ratio(off_centre, typical),
@@ -191,7 +200,9 @@ def division_features(scene: Scene, events: Events, chunk: slice) -> NDArray:
         _ratio(apart, spacing) * 2,
         _ratio(apart, 4 * typical),
         _ratio(apart, 2 * scene.habits.parting * spacing) * 2,
-        _soft((growth - float(np.log(2 * scene.habits.inheritance))) * 3),
+        _soft(surplus * 3),
+        np.log1p(np.abs(surplus) / scene.habits.inequality),
+        np.log1p(np.abs(imbalance) / scene.habits.inequality),
         _ratio(2 * apart, cloud.nearest[j] + cloud.nearest[k] + 0.01 * spacing) * 2,
         _ratio(2 * apart, cloud.spacing[j] + cloud.spacing[k]) * 2,
         _girth(tracks.volume[i], apart + 0.05 * spacing, cloud.flat),
@@ -235,8 +246,8 @@ def orphan_features(
 
 def confidence_features(
     problem: Problem, chosen: NDArray, likelihood: NDArray, arrivals: Arrivals, earlier: Arrivals
-) -> NDArray:
-    """For the `chosen` links, given each link's `likelihood` and the decisions of the last two passes."""
+) -> Iterator[tuple[NDArray, NDArray]]:
+    """Chunks of the `chosen` links with their features, given each link's `likelihood` and the last two passes."""
     events, tracks = problem.events, len(problem.tracks)
     i, j, p = events.source[chosen], events.target[chosen], likelihood[chosen]
     # Chances that the track has elsewhere are doubts about this link too.
@@ -251,7 +262,12 @@ def confidence_features(
         _doubt(earlier.certainty[j]),
         problem.links[chosen, 0],
     )
-    return beside_movie(problem.movie, own, rows(problem.tracks, i), rows(problem.cells, j))
+    for start in range(0, len(chosen), CHUNK):
+        part = slice(start, start + CHUNK)
+        yield (
+            chosen[part],
+            beside_movie(problem.movie, own[part], rows(problem.tracks, i[part]), rows(problem.cells, j[part])),
+        )
 
 
 def _in_chunks(features: Callable[[slice], NDArray], count: int) -> NDArray:

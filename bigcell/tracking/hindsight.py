@@ -12,7 +12,7 @@ from bigcell.tracking.cloud import Cloud
 from bigcell.tracking.history import Arrivals, or_zero
 from bigcell.tracking.vectors import best_of_groups, rows
 
-LOOKAHEAD = 3  # frames, for each pass
+LOOKAHEAD = 3  # frames, for the last pass
 
 Item = TypeVar("Item")
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bigcell.errors import InputError
 from bigcell.tracking.frames import LONGEST_LINK, Detections, Links
+from bigcell.tracking.hindsight import LOOKAHEAD, with_following
 from bigcell.tracking.model import CostModel, load_model
 from bigcell.tracking.motion import follow_motion
 from bigcell.tracking.passes import Outcome, Pass
@@ -40,7 +41,8 @@ def link_frames(
         raise InputError(f"the field must be two corners of z, y, x, not of shape {np.shape(field)}")
     costs = load_model(model)
     drafts = (Outcome(step, matches) for step, matches in follow_motion(_checked(frames)))
-    return _name_tracks(run_passes(drafts, [costs] * PASSES, field, max_distance, hindsight))
+    outcomes = run_passes(drafts, [costs] * PASSES, field, max_distance, hindsight)
+    return _name_tracks(outcomes, wait=int(hindsight))
 
 
 def run_passes(
@@ -53,7 +55,8 @@ def run_passes(
     """Chain one pass for each of `models`. The first has no earlier one to learn the future from."""
     for index, model in enumerate(models):
         last = index == len(models) - 1
-        outcomes = Pass(model, field, max_distance, hindsight and index > 0, last).run(outcomes)
+        lookahead = 0 if not (hindsight and index) else LOOKAHEAD if last else LOOKAHEAD - 1
+        outcomes = Pass(model, field, max_distance, lookahead, last).run(outcomes)
     return iter(outcomes)
 
 
@@ -71,21 +74,26 @@ def _checked(frames: Iterable[Detections]) -> Iterator[Detections]:
         yield frame
 
 
-def _name_tracks(outcomes: Iterable[Outcome]) -> Iterator[Links]:
-    """Turn serial numbers into ids, number the tracks, and put the rows back in the caller's order."""
+def _name_tracks(outcomes: Iterable[Outcome], wait: int) -> Iterator[Links]:
+    """Turn serial numbers into ids, number the tracks, and put the rows back in the caller's order.
+
+    An only child starts a new track too if her sister turns up in the `wait` frames after.
+    """
     recent: deque[tuple[int, NDArray, NDArray]] = deque(maxlen=LONGEST_LINK)  # first serial, ids, tracks
     tracks_so_far = 0
-    for outcome in outcomes:
+    for outcome, following in with_following(outcomes, wait):
         cloud, arrivals, rejected = outcome.step.cloud, outcome.arrivals, outcome.rejected
         if cloud is None or arrivals is None or rejected is None:
             none = np.zeros(0, np.int64)
             yield Links(outcome.step.t, none, none, none.astype(np.float32), none.astype(bool), 0.0)
             continue
         parents, tracks = np.full(len(cloud), -1, np.int64), np.zeros(len(cloud), np.int64)
+        late = [o.arrivals.parents[o.arrivals.parents < cloud.first] for o in following if o.arrivals]
         for first, ids, earlier_tracks in recent:
             children = np.flatnonzero((arrivals.parents >= first) & (arrivals.parents < first + len(ids)))
             row = arrivals.parents[children] - first
             parents[children] = ids[row]
+            earlier_tracks[row[np.isin(arrivals.parents[children], late)]] = 0
             tracks[children] = earlier_tracks[row] * (np.bincount(row)[row] == 1)
         back = np.empty_like(cloud.order)
         back[cloud.order] = np.arange(len(cloud))

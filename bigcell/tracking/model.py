@@ -16,7 +16,7 @@ from bigcell.tracking.vectors import rows
 
 SHIPPED_MODEL = Path(__file__).with_name("costs.safetensors")
 FORMAT = "bigcell-tracker"
-FORMAT_VERSION = 1  # rises whenever a feature changes its meaning or place
+FORMAT_VERSION = 2  # rises whenever a feature changes its meaning or place
 EVENT_NETWORKS = ("end", "appear", "link", "division")  # in the order of the events
 NETWORKS = (*EVENT_NETWORKS, "false", "confidence")
 BATCH = 2048  # rows; small enough to stay in the cache
@@ -37,20 +37,23 @@ class Problem:
     links: NDArray
     divisions: NDArray
 
-    def inputs(self, network: str) -> Iterator[NDArray]:
-        """The rows for one of the EVENT_NETWORKS, in batches."""
-        events = self.events
-        own = {"end": self.tracks, "appear": self.cells, "link": self.links, "division": self.divisions}[network]
-        for start in range(0, max(len(own), 1), BATCH):
-            batch = slice(start, start + BATCH)
-            parts = [own[batch]]
-            if network == "link":
-                parts += [rows(self.tracks, events.source[batch]), rows(self.cells, events.target[batch])]
-            elif network == "division":
-                first, second = events.first[batch], events.second[batch]
-                daughters = rows(self.cells, events.target[first]) + rows(self.cells, events.target[second])
-                parts += [rows(self.tracks, events.source[first]), daughters / 2]
-            yield beside_movie(self.movie, *parts)
+    def inputs(self, network: str, chosen: NDArray | slice) -> NDArray:
+        """The rows for the `chosen` events of one of the EVENT_NETWORKS."""
+        events, parts = self.events, [self._own(network)[chosen]]
+        if network == "link":
+            parts += [rows(self.tracks, events.source[chosen]), rows(self.cells, events.target[chosen])]
+        elif network == "division":
+            first, second = events.first[chosen], events.second[chosen]
+            daughters = rows(self.cells, events.target[first]) + rows(self.cells, events.target[second])
+            parts += [rows(self.tracks, events.source[first]), daughters / 2]
+        return beside_movie(self.movie, *parts)
+
+    def batches(self, network: str) -> Iterator[NDArray]:
+        """The same for all of its events."""
+        return (self.inputs(network, slice(i, i + BATCH)) for i in range(0, len(self._own(network)), BATCH))
+
+    def _own(self, network: str) -> NDArray:
+        return {"end": self.tracks, "appear": self.cells, "link": self.links, "division": self.divisions}[network]
 
 
 def beside_movie(movie: NDArray, *parts: NDArray) -> NDArray:
@@ -63,7 +66,7 @@ class CostModel:
 
     def scores(self, problem: Problem) -> NDArray:
         """The log weight of each event; its cost is the negative."""
-        return np.concatenate([self._run(name, x) for name in EVENT_NETWORKS for x in problem.inputs(name)])
+        return np.concatenate([self._run(name, x) for name in EVENT_NETWORKS for x in problem.batches(name)])
 
     def falseness(self, ids: NDArray, features: NDArray) -> NDArray:
         """The probability that each of the parentless detections `ids` is not a cell."""

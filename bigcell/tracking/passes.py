@@ -12,8 +12,16 @@ from bigcell.tracking.cloud import Cloud
 from bigcell.tracking.features import Scene
 from bigcell.tracking.flow import Matches
 from bigcell.tracking.frames import LONGEST_LINK
-from bigcell.tracking.hindsight import LOOKAHEAD, Future, look_ahead, with_following
-from bigcell.tracking.history import Arrivals, Habits, Tracks, begin_tracks, extend_tracks, update_habits
+from bigcell.tracking.hindsight import Future, look_ahead, with_following
+from bigcell.tracking.history import (
+    Arrivals,
+    Habits,
+    Tracks,
+    begin_tracks,
+    extend_tracks,
+    suppose_sisters,
+    update_habits,
+)
 from bigcell.tracking.marginals import SCORE_LIMIT, event_probabilities
 from bigcell.tracking.model import CostModel
 from bigcell.tracking.motion import Motion, Step
@@ -38,17 +46,17 @@ class Outcome:
 @dataclass
 class Pass:
     """Draft passes take each detection's likeliest parent. The `final` one solves each step as a whole,
-    calibrates the confidence and, with `hindsight`, rejects false detections."""
+    calibrates the confidence and, if it looks ahead, rejects false detections."""
 
     model: CostModel
     field: NDArray | None
     max_distance: float | None
-    hindsight: bool
+    lookahead: int  # frames
     final: bool
 
     def run(self, earlier: Iterable[Outcome]) -> Iterator[Outcome]:
         self._habits = Habits()
-        for draft, following in with_following(earlier, LOOKAHEAD if self.hindsight else 0):
+        for draft, following in with_following(earlier, self.lookahead):
             step, cloud = draft.step, draft.step.cloud
             if cloud is None:
                 yield draft
@@ -99,17 +107,23 @@ class Pass:
         )
         new = extend_tracks(tracks, cloud, sources, arrivals, expected.typical)
         rejected = self._reject(cloud, new, arrivals, problem.movie, problem.cells)
-        self._advance(scene, replace(new, rejected=rejected), sources, arrivals)
         if self.final:
-            evidence = features.confidence_features(problem, chosen, likelihood, arrivals, draft.arrivals or arrivals)
-            confidence = self.model.confidence(tracks.ids[i], cloud.ids[j], evidence)
-            arrivals = replace(arrivals, certainty=_spread(confidence, j, len(cloud), np.nan))
-            return Outcome(draft.step, None, arrivals, rejected, gap)
-        return Outcome(draft.step, _matches(scene, events, single, as_daughter), arrivals)
+            confidence = np.full(len(cloud), np.nan, np.float32)
+            earlier = draft.arrivals or arrivals
+            for links, evidence in features.confidence_features(problem, chosen, likelihood, arrivals, earlier):
+                i, j = events.source[links], events.target[links]
+                confidence[j] = self.model.confidence(tracks.ids[i], cloud.ids[j], evidence)
+            step = replace(draft.step, motion=None)
+            outcome = Outcome(step, None, replace(arrivals, certainty=confidence), rejected, gap)
+        else:
+            outcome = Outcome(draft.step, _matches(scene, events, single, as_daughter), arrivals)
+        del problem  # the largest thing in memory, and the tracks are about to be copied
+        self._advance(scene, replace(new, rejected=rejected), sources, arrivals)
+        return outcome
 
     def _reject(self, cloud: Cloud, new: Tracks, arrivals: Arrivals, movie: NDArray, cells: NDArray) -> NDArray:
         rejected = np.zeros(len(cloud), bool)
-        if self.final and self.hindsight:
+        if self.final and self.lookahead:
             orphans = np.flatnonzero(arrivals.parents < 0)
             evidence = features.orphan_features(cloud, new, orphans, arrivals, movie, cells)
             rejected[orphans] = self.model.falseness(cloud.ids[orphans], evidence) > REJECT_ABOVE
@@ -117,12 +131,15 @@ class Pass:
 
     def _advance(self, scene: Scene, new: Tracks, sources: NDArray, arrivals: Arrivals) -> None:
         old, cloud = scene.tracks, scene.cloud
-        lost = ~old.rejected & (cloud.t - old.t < LONGEST_LINK)
+        lost = ~old.rejected & ~old.supposed & (cloud.t - old.t < LONGEST_LINK)
         lost[sources[sources >= 0]] = False
         ended = int(np.count_nonzero(lost[: len(scene.before)]))
         self._habits = update_habits(scene.habits, old, new, sources, arrivals, ended)
-        drifted = replace(old, positions=old.positions + scene.expected.flow.near)
-        self._tracks = new.followed_by(drifted, np.flatnonzero(lost))
+        drifting = old.take(np.flatnonzero(lost))
+        unseen = [replace(drifting, positions=drifting.positions + scene.expected.flow.near[lost])]
+        if self.lookahead:
+            unseen.append(suppose_sisters(old, new, sources, scene.expected.typical))
+        self._tracks = new.followed_by(*unseen)
 
 
 def _solve_step(events: Events, scores: NDArray, tracks: int) -> tuple[NDArray, float]:

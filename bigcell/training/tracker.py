@@ -1,6 +1,7 @@
 """Fits the tracker's costs to curated lineages."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +17,20 @@ from bigcell.training.tracker_simulation import simulate_lineage
 from bigcell.training.tracker_tables import AXES, as_lineage, parent_rows
 
 CELLS_PER_MOVIE = 3000
-SIMULATED_SHARE = 0.3
+SIMULATED_SHARE = 0.35
 
 
 @dataclass(frozen=True)
 class Round:
-    """Track some random movies with the model so far, then learn from what it met."""
+    """Track some random movies with the model so far, then learn from what it met in this round and the last."""
 
     movies: int
     epochs: int
     rate: float
 
 
-FROM_SCRATCH = (Round(40, 3, 1e-2), Round(120, 3, 1e-2), Round(150, 3, 1e-2), Round(400, 4, 5e-3))
+ON_SIMULATIONS = (Round(30, 4, 1e-2), Round(100, 4, 1e-2), Round(250, 4, 1e-2), Round(450, 10, 7e-3))
+ON_LINEAGES = (Round(150, 3, 3e-3), Round(170, 6, 3e-3))
 FINE_TUNING = (Round(100, 3, 1e-3),)
 
 
@@ -43,21 +45,18 @@ def train_tracker(
     """Write a cost model to `dest`, trained from nothing or from the model at `start`.
 
     Lineages are tables with id, t, z, y, x, parent and perhaps radius. They should be clean: missed, false,
-    split and merged detections are added here, and simulated lineages are mixed in.
+    split and merged detections are added here, and simulated lineages are mixed in. Training from nothing
+    begins on simulations alone, unless `rounds` are given.
     """
     tables = [_checked(table, number) for number, table in enumerate(lineages, 1)]
     if not tables:
         raise InputError("training the tracker needs at least one lineage")
-    model = load_model(start) if start else CostModel({})
-    rounds = rounds or (FINE_TUNING if start else FROM_SCRATCH)
+    model = load_model(start) if start else CostModel({}) if rounds else _pretrained(seed)
+    rounds = rounds or (FINE_TUNING if start else ON_LINEAGES)
     rng = np.random.default_rng(seed)
-    for round_ in rounds:
-        examples = _gather(model, tables, round_.movies, rng)
-        fitted = fit_events(examples.steps, model.networks, round_.epochs, round_.rate, rng)
-        model = CostModel(model.networks | fitted)
-        examples.steps.clear()
+    model, examples = _learn(model, tables, rounds, rng)
     # These two judge the finished costs. Mistakes are rare, so they learn from the last round's as well.
-    fresh = _gather(model, tables, -(-rounds[-1].movies // 3), rng)
+    fresh = _gather(model, tables, -(-rounds[-1].movies // 2), rng)
     answers = {"false": examples.false + fresh.false, "confidence": examples.confidence + fresh.confidence}
     for name, pairs in answers.items():
         model.networks[name] = fit_classifier(name, pairs, model.networks.get(name), rng)
@@ -71,20 +70,39 @@ def train_tracker(
     save_model(model, dest, training)
 
 
+@cache
+def _pretrained(seed: int) -> CostModel:
+    """It has seen no real lineage, so the models of a cross-validation can all start from it."""
+    return _learn(CostModel({}), [], ON_SIMULATIONS, np.random.default_rng([seed, 1]))[0]
+
+
+def _learn(
+    model: CostModel, tables: list[pd.DataFrame], rounds: tuple[Round, ...], rng: Generator
+) -> tuple[CostModel, Examples]:
+    """The model with its event costs fitted, and the examples of the last round."""
+    examples = Examples()
+    for round_ in rounds:
+        earlier = examples.lessons
+        examples = _gather(model, tables, round_.movies, rng)
+        fitted = fit_events(earlier + examples.lessons, model.networks, round_.epochs, round_.rate, rng)
+        model = CostModel(model.networks | fitted)
+    return model, examples
+
+
 def _gather(model: CostModel, tables: list[pd.DataFrame], movies: int, rng: Generator) -> Examples:
     gathered = Examples()
     # Divisions are where the errors are, so lineages count by them more than by their length.
-    weights = np.array([np.sqrt(table["parent"][table["parent"] != -1].duplicated().sum() + 1) for table in tables])
+    weights = np.array([(table["parent"][table["parent"] != -1].duplicated().sum() + 1) ** 0.25 for table in tables])
     for index in range(movies):
-        simulated = index > 0 and rng.random() < SIMULATED_SHARE
+        simulated = not tables or (index > 0 and rng.random() < SIMULATED_SHARE)
         lineage = (
             as_lineage(simulate_lineage(rng))
             if simulated
             else tables[rng.choice(len(tables), p=weights / weights.sum())]
         )
         movie = random_movie(lineage, CELLS_PER_MOVIE, rng)
-        draft, final = observe(model, movie, 2, hindsight=index % 12 < 11)
-        gathered.steps += draft.steps[::3] + final.steps
+        draft, final = observe(model, movie, 2, index % 12 < 11, rng)
+        gathered.lessons += draft.lessons[::3] + final.lessons
         gathered.false += final.false
         gathered.confidence += final.confidence
     return gathered

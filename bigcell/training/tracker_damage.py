@@ -23,6 +23,12 @@ def miss_detections(lineage: pd.DataFrame, share: float, rng: Generator, lasting
     return keep_rows(lineage, ~missed)
 
 
+def miss_newborns(lineage: pd.DataFrame, share: float, rng: Generator) -> pd.DataFrame:
+    """Remove about `share` of the daughters from their first frame, in which they look least like nuclei."""
+    newborn = (lineage["parent"].duplicated(keep=False) & (lineage["parent"] != -1)).to_numpy()
+    return keep_rows(lineage, ~newborn | (rng.random(len(lineage)) >= share))
+
+
 def invent_detections(
     lineage: pd.DataFrame, share: float, rng: Generator, *, faint: bool = False, lasting: float = 0
 ) -> pd.DataFrame:

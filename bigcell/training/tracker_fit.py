@@ -1,7 +1,7 @@
 """Fits the tracker's networks to examples."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 
 from bigcell.kernels import kernel
 from bigcell.tracking.marginals import SCORE_LIMIT, event_probabilities
-from bigcell.tracking.model import EVENT_NETWORKS, Layers, Problem
+from bigcell.tracking.model import EVENT_NETWORKS, Layers
+from bigcell.training.tracker_examples import Lesson
 
 HIDDEN = {
     "end": (24,),
@@ -21,9 +22,7 @@ HIDDEN = {
     "false": (24,),
     "confidence": (16,),
 }
-EVENTS_PER_UPDATE = 12_000
-
-Step = tuple[Problem, NDArray]
+EVENTS_PER_UPDATE = 8000
 
 
 class Network:
@@ -46,23 +45,20 @@ class Network:
 
 
 def fit_events(
-    steps: list[Step], start: dict[str, Layers], epochs: int, rate: float, rng: Generator
+    lessons: list[Lesson], start: dict[str, Layers], epochs: int, rate: float, rng: Generator
 ) -> dict[str, Layers]:
     """Make the true events likely, once they have competed with the others of their step."""
-    networks = {
-        name: Network(name, next(steps[0][0].inputs(name)).shape[1], start.get(name), rng) for name in EVENT_NETWORKS
-    }
-    batches = [batch for _ in range(epochs) for batch in _batches(steps, rng)]
+    networks = {name: Network(name, lessons[0].inputs[name].shape[1], start.get(name), rng) for name in EVENT_NETWORKS}
+    batches = [batch for _ in range(epochs) for batch in _batches(lessons, rng)]
     tensors = [tensor for network in networks.values() for tensor in network.tensors]
     for index in _descend(tensors, len(batches), rate, decay=0.05):
         batch = batches[index]
         outputs, scores = [], []
         for name, network in networks.items():
-            inputs = [list(problem.inputs(name)) for problem, _ in batch]
-            outputs.append(network(np.concatenate([part for parts in inputs for part in parts])))
-            ends = np.cumsum([sum(map(len, parts)) for parts in inputs])
-            scores.append(np.split(outputs[-1].detach().numpy(), ends[:-1]))
-        slopes = [_step_slopes(step, np.concatenate(parts)) for step, *parts in zip(batch, *scores, strict=True)]
+            inputs = [lesson.inputs[name] for lesson in batch]
+            outputs.append(network(np.concatenate(inputs)))
+            scores.append(_cut_like(outputs[-1].detach().numpy(), inputs))
+        slopes = [_lesson_slopes(lesson, parts) for lesson, *parts in zip(batch, *scores, strict=True)]
         by_network = [np.concatenate(parts, dtype=np.float32) / 1000 for parts in zip(*slopes, strict=True)]
         torch.autograd.backward(outputs, [torch.from_numpy(slope) for slope in by_network])
     return {name: network.layers() for name, network in networks.items()}
@@ -78,11 +74,14 @@ def fit_classifier(name: str, examples: list[tuple[NDArray, NDArray]], start: La
     return network.layers()
 
 
-def _step_slopes(step: Step, scores: NDArray) -> list[NDArray]:
-    problem, true = step
+def _lesson_slopes(lesson: Lesson, scores: list[NDArray]) -> list[NDArray]:
     # A wrong link among few cells spoils a large share of a lineage, and such frames hold few examples.
-    weight = (150 / (len(problem.cells) + 10)) ** 0.35
-    return problem.events.split(weight * loss_slope(problem.events.cover, scores, true), len(problem.tracks))
+    weight = (150 / (len(lesson.inputs["appear"]) + 10)) ** 0.35
+    return _cut_like(weight * loss_slope(lesson.cover, np.concatenate(scores), lesson.true), scores)
+
+
+def _cut_like(values: NDArray, parts: list[NDArray]) -> list[NDArray]:
+    return [values[start:end] for start, end in pairwise(accumulate(map(len, parts), initial=0))]
 
 
 def loss_slope(cover: csr_array, scores: NDArray, true: NDArray) -> NDArray:
@@ -115,11 +114,11 @@ def _retrace(
                 weights[events[k]] *= divisors[sweep, row]
 
 
-def _batches(steps: list[Step], rng: Generator) -> Iterator[list[Step]]:
+def _batches(lessons: list[Lesson], rng: Generator) -> Iterator[list[Lesson]]:
     batch, events = [], 0
-    for index in rng.permutation(len(steps)):
-        batch.append(steps[index])
-        events += len(steps[index][1])
+    for index in rng.permutation(len(lessons)):
+        batch.append(lessons[index])
+        events += len(lessons[index].true)
         if events >= EVENTS_PER_UPDATE:
             yield batch
             batch, events = [], 0

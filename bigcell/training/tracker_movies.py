@@ -11,9 +11,11 @@ from bigcell.training.tracker_damage import (
     invent_detections,
     merge_detections,
     miss_detections,
+    miss_newborns,
     random_vectors,
     split_detections,
 )
+from bigcell.training.tracker_sizes import invent_volumes, mismeasure_volumes
 from bigcell.training.tracker_tables import (
     AXES,
     every_nth_frame,
@@ -33,13 +35,17 @@ def random_movie(lineage: pd.DataFrame, cells: int, rng: Generator) -> Movie:
     """A stretch of `lineage` with up to about `cells` detections, as some microscope and segmenter saw it."""
     stride = min(int(rng.choice([1, 1, 1, 1, 2, 3, 3, 4])), max(lineage["t"].nunique() // 3, 1))
     lineage = every_nth_frame(lineage, stride, int(rng.choice(lineage["t"])) % stride)
-    lineage, field = _random_view(_random_stretch(lineage, cells, rng), rng)
+    lineage = _random_stretch(lineage, cells, rng)
+    if lineage["volume"].isna().all() or rng.random() < 0.5:
+        lineage = lineage.assign(volume=invent_volumes(lineage, rng))
+    lineage, field = _random_view(lineage, rng)
     lineage = _random_measurements(lineage, rng)
     if rng.random() < 0.55:
         level = np.exp(rng.uniform(np.log(0.002), np.log(0.06)))
         merged, split, missed, invented = level * rng.random(4) ** 1.5
         lineage = split_detections(merge_detections(lineage, merged * 0.6, rng), split, rng)
         lineage = miss_detections(lineage, missed, rng, rng.uniform(0, 0.4))
+        lineage = miss_newborns(lineage, rng.choice([0, rng.uniform(0, 0.25)]), rng)
         faint, lasting = rng.random() < 0.6, rng.uniform(0, 0.3)
         lineage = invent_detections(lineage, invented, rng, faint=faint, lasting=lasting)
     if rng.random() < 0.2 and lineage["t"].nunique() > 5:
@@ -74,7 +80,7 @@ def _random_view(lineage: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, N
         distances = np.linalg.norm(positions[founders] - positions[rng.choice(founders)], axis=1)
         reach = np.unique(distances)[: int(np.exp(rng.uniform(0, 3.5)))].max()
         lineage = lineage[distances <= reach]
-    elif kind < 0.3:
+    elif kind < 0.35:
         centre = positions[rng.integers(len(positions))]
         half = rng.uniform(0.25, 0.6, 3) * extent + 1e-6
         field = np.array([np.maximum(field[0], centre - half), np.minimum(field[1], centre + half)])
@@ -92,7 +98,8 @@ def _random_measurements(lineage: pd.DataFrame, rng: Generator) -> pd.DataFrame:
     if rng.random() < 0.5:
         error = rng.uniform(0, 0.05) * np.median(nearest_neighbours(lineage)[0]) * np.array([rng.uniform(1, 2), 1, 1])
         lineage[AXES] += random_vectors(lineage, count, rng) * error
-        lineage["volume"] *= np.exp(rng.standard_t(4, count).clip(-6, 6) * rng.uniform(0, 0.15))
+    if rng.random() < 0.8:
+        lineage["volume"] = mismeasure_volumes(lineage, rng)
     if rng.random() < 0.4:
         parents, times = parent_rows(lineage), lineage["t"].to_numpy()
         children = np.bincount(parents[parents >= 0], minlength=count)

@@ -234,3 +234,28 @@ def test_every_cell_divides_at_once(tissue, track):
     for cell in range(60):
         table = divide(table, cell, 4)
     assert (track(table)["parent"] == table["parent"]).mean() > 0.99
+
+
+def test_a_daughter_missed_in_her_first_frame_is_linked_to_her_mother(tissue, track):
+    table = divide(tissue(frames=10), 0, 4)
+    table = keep_rows(table, table["id"] != 4500)
+    result = track(table)
+    assert_right(table, result)
+    assert result["track"][4000] == result["track"][9000]
+    assert len({result["track"][i] for i in (3000, 4000, 5500)}) == 3
+
+
+@pytest.mark.parametrize("sizes", ["rounded", "random", "alike", "restored at once"])
+def test_divisions_are_found_whatever_the_sizes_do(tissue, track, sizes):
+    table = tissue(frames=12)
+    table[AXES] *= 1.3
+    for cell in range(20):
+        table = divide(table, cell, 2 + cell % 8)
+    noise = np.random.default_rng(0).normal(size=len(table))
+    table["volume"] = {
+        "rounded": np.round(np.cbrt(table["volume"]) + 0.3 * noise) ** 3,
+        "random": 200 * np.exp(0.5 * noise),
+        "alike": 200.0,
+        "restored at once": 200 + 6 * noise,
+    }[sizes]
+    assert_right(table, track(table))
