@@ -64,6 +64,13 @@ def division_f1(scores: list[dict[str, float]]) -> float:
     return 2 * right / sum(s["true_divisions"] + s["claimed_divisions"] for s in scores)
 
 
+def late_daughters(truth: pd.DataFrame, result: pd.DataFrame) -> np.ndarray:
+    """For each daughter that is first seen a frame after her sister, whether her parent is right."""
+    linked = truth[truth["parent"] >= 0]
+    late = linked[linked["t"] == linked.groupby("parent")["t"].transform("min") + 1]
+    return result.set_index("id")["parent"][late["id"]].to_numpy() == late["parent"].to_numpy()
+
+
 def retuned_laptrack(python: Path, species: str) -> float:
     """Its errors on the damaged lineages, with the best of 8 settings on the species' first."""
     lineages = [prepared(embryo, damaged=True) for embryo in SPECIES[species]]
@@ -105,12 +112,13 @@ def main() -> None:
         "full rate, species left out": (by_species, {}, True),
         "full rate, species left out, no radius": (by_species, {"radius": False}, True),
         "every third frame, species left out": (by_species, {"stride": 3}, True),
+        "damaged, species left out": (by_species, {"damaged": True}, True),
         "full rate, no hindsight": (by_fold, {}, False),
         "damaged, no hindsight": (by_fold, {"damaged": True}, False),
     }
     links = []
     for (case, (models, how, hindsight)), (species, embryos) in product(cases.items(), SPECIES.items()):
-        scores = []
+        scores, late = [], []
         for embryo in embryos:
             truth = prepared(embryo, **how)
             result = track(truth, models[embryo], hindsight)
@@ -119,6 +127,8 @@ def main() -> None:
             if case in ("full rate", "every third frame", "damaged"):
                 both = result[result["parent"] >= 0].merge(truth[["id", "parent"]], on="id")
                 links.append(both.assign(case=case, right=both["parent_x"] == both["parent_y"]))
+            if "damaged" in how:
+                late.append(late_daughters(truth, result))
         errors, peer = errors_per_1000(scores), None
         if "damaged" not in how:
             rates = [PEER[embryo]["stride" in how] for embryo in embryos]
@@ -126,6 +136,9 @@ def main() -> None:
         beside = f", peer {peer:.2f}, ratio {errors / peer:.2f}" if peer else ""
         each = " ".join(f"{s['errors_per_1000_links']:.1f}" for s in scores)
         print(f"{case}, {species}: {errors:.2f} errors ({each}){beside}, division F1 {division_f1(scores):.3f}")
+        if late:
+            found = np.concatenate(late)
+            print(f"  {found.sum()} of {len(found)} daughters missed in their first frame have the right mother")
     report_confidence(pd.concat(links, ignore_index=True))
     organoid = as_lineage(pd.read_csv(SHARED / "data" / "organoid" / "truth.csv"))
     print("organoid, shipped model:", score(organoid, track(organoid)))

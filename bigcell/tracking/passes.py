@@ -12,7 +12,7 @@ from bigcell.tracking.cloud import Cloud
 from bigcell.tracking.features import Scene
 from bigcell.tracking.flow import Matches
 from bigcell.tracking.frames import LONGEST_LINK
-from bigcell.tracking.hindsight import Future, look_ahead, with_following
+from bigcell.tracking.hindsight import LOOKAHEAD, Future, look_ahead, with_following
 from bigcell.tracking.history import (
     Arrivals,
     Habits,
@@ -30,6 +30,7 @@ from bigcell.tracking.vectors import best_of_groups, length, rows
 
 COST_UNIT = 1e-3  # nats; the solver's costs are whole multiples
 REJECT_ABOVE = 0.7  # losing a cell is worse than keeping a false one
+SAME_SIZE = 0.3  # in log volume
 
 
 @dataclass(frozen=True)
@@ -57,23 +58,21 @@ class Pass:
     def run(self, earlier: Iterable[Outcome]) -> Iterator[Outcome]:
         self._habits = Habits()
         for draft, following in with_following(earlier, self.lookahead):
-            step, cloud = draft.step, draft.step.cloud
-            if cloud is None:
-                yield draft
-                continue
-            later = [(o.step.cloud, o.arrivals) for o in following if o.step.cloud and o.arrivals]
-            future = look_ahead(cloud, later)
-            if step.motion is None or draft.matches is None:
-                yield self._begin(step, cloud, future)
-            else:
-                yield self._link(draft, cloud, step.motion, draft.matches, future)
+            cloud = draft.step.cloud
+            yield draft if cloud is None else self._step(draft, cloud, following)
+
+    def _step(self, draft: Outcome, cloud: Cloud, following: list[Outcome]) -> Outcome:
+        future = look_ahead(cloud, [(o.step.cloud, o.arrivals) for o in following if o.step.cloud and o.arrivals])
+        if draft.step.motion is None or draft.matches is None:
+            return self._begin(draft.step, cloud, future)
+        return self._link(draft, cloud, draft.step.motion, draft.matches, future)
 
     def _begin(self, step: Step, cloud: Cloud, future: Future) -> Outcome:
         arrivals = Arrivals.unexplained(len(cloud))
         movie = features.movie_features(cloud, None, self._habits, future)
         cells = features.cell_features(cloud, self._habits, future, self.field)
         new = begin_tracks(cloud, True)
-        rejected = self._reject(cloud, new, arrivals, movie, cells) & (future.frames > 0)
+        rejected = self._reject(cloud, future, new, arrivals, movie, cells) & (future.frames > 0)
         self._tracks = replace(new, rejected=rejected)
         return Outcome(step, None, arrivals, rejected)
 
@@ -106,7 +105,7 @@ class Pass:
             residual=_spread(rows(events.residual, chosen), j, len(cloud), 0),
         )
         new = extend_tracks(tracks, cloud, sources, arrivals, expected.typical)
-        rejected = self._reject(cloud, new, arrivals, problem.movie, problem.cells)
+        rejected = self._reject(cloud, future, new, arrivals, problem.movie, problem.cells)
         if self.final:
             confidence = np.full(len(cloud), np.nan, np.float32)
             earlier = draft.arrivals or arrivals
@@ -121,12 +120,16 @@ class Pass:
         self._advance(scene, replace(new, rejected=rejected), sources, arrivals)
         return outcome
 
-    def _reject(self, cloud: Cloud, new: Tracks, arrivals: Arrivals, movie: NDArray, cells: NDArray) -> NDArray:
+    def _reject(
+        self, cloud: Cloud, future: Future, new: Tracks, arrivals: Arrivals, movie: NDArray, cells: NDArray
+    ) -> NDArray:
         rejected = np.zeros(len(cloud), bool)
         if self.final and self.lookahead:
             orphans = np.flatnonzero(arrivals.parents < 0)
             evidence = features.orphan_features(cloud, new, orphans, arrivals, movie, cells)
             rejected[orphans] = self.model.falseness(cloud.ids[orphans], evidence) > REJECT_ABOVE
+            # Debris vanishes and a piece grows back. What lasts at its own size is a cell, however small.
+            rejected &= ~((future.survived == LOOKAHEAD) & (np.abs(future.usual_volume - cloud.volume) < SAME_SIZE))
         return rejected
 
     def _advance(self, scene: Scene, new: Tracks, sources: NDArray, arrivals: Arrivals) -> None:

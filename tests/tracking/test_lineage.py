@@ -112,6 +112,14 @@ def test_stray_fragments_are_rejected_and_not_taken_for_daughters(tissue, track)
     assert not track(table, hindsight=False)["rejected"].any()
 
 
+def test_a_tiny_cell_that_lasts_is_kept(tissue, track):
+    table = tissue(frames=10)
+    table.loc[table["id"] % 1000 < 2, "volume"] /= 30
+    result = track(table)
+    assert_right(table, result)
+    assert not result["rejected"].any()
+
+
 def test_a_nucleus_split_for_a_frame_stays_one_track(tissue, track):
     table = tissue(frames=10)
     table.loc[4700] = table.loc[4000]
