@@ -248,26 +248,27 @@ def confidence_features(
     problem: Problem, chosen: NDArray, likelihood: NDArray, arrivals: Arrivals, earlier: Arrivals
 ) -> Iterator[tuple[NDArray, NDArray]]:
     """Chunks of the `chosen` links with their features, given each link's `likelihood` and the last two passes."""
+    if not len(chosen):
+        return
     events, tracks = problem.events, len(problem.tracks)
-    i, j, p = events.source[chosen], events.target[chosen], likelihood[chosen]
+    children = np.bincount(events.source[chosen], minlength=tracks)
     # Chances that the track has elsewhere are doubts about this link too.
-    elsewhere = np.abs(np.bincount(events.source, likelihood, tracks)[i] - np.bincount(i, p, tracks)[i])
-    own = _table(
-        np.log(p + 1e-4) / 3,
-        _doubt(p),
-        _doubt(1 - elsewhere),
-        arrivals.daughter[j],
-        np.bincount(i, minlength=tracks)[i] - 1,
-        earlier.parents[j] != arrivals.parents[j],
-        _doubt(earlier.certainty[j]),
-        problem.links[chosen, 0],
-    )
+    elsewhere = np.bincount(events.source, likelihood, tracks)
+    elsewhere -= np.bincount(events.source[chosen], likelihood[chosen], tracks)
     for start in range(0, len(chosen), CHUNK):
-        part = slice(start, start + CHUNK)
-        yield (
-            chosen[part],
-            beside_movie(problem.movie, own[part], rows(problem.tracks, i[part]), rows(problem.cells, j[part])),
+        links = chosen[start : start + CHUNK]
+        i, j, p = events.source[links], events.target[links], likelihood[links]
+        own = _table(
+            np.log(p + 1e-4) / 3,
+            _doubt(p),
+            _doubt(1 - np.abs(elsewhere[i])),
+            arrivals.daughter[j],
+            children[i] - 1,
+            earlier.parents[j] != arrivals.parents[j],
+            _doubt(earlier.certainty[j]),
+            problem.links[links, 0],
         )
+        yield links, beside_movie(problem.movie, own, rows(problem.tracks, i), rows(problem.cells, j))
 
 
 def _in_chunks(features: Callable[[slice], NDArray], count: int) -> NDArray:

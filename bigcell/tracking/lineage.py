@@ -1,17 +1,18 @@
 """From a stream of detections to a stream of links."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.errors import InputError
-from bigcell.tracking.frames import LONGEST_LINK, Detections, Links
+from bigcell.tracking.frames import Detections, Links
 from bigcell.tracking.hindsight import LOOKAHEAD, with_following
 from bigcell.tracking.model import CostModel, load_model
 from bigcell.tracking.motion import follow_motion
+from bigcell.tracking.naming import TrackNamer
 from bigcell.tracking.passes import Outcome, Pass
 
 PASSES = 3
@@ -42,7 +43,7 @@ def link_frames(
     costs = load_model(model)
     drafts = (Outcome(step, matches) for step, matches in follow_motion(_checked(frames)))
     outcomes = run_passes(drafts, [costs] * PASSES, field, max_distance, hindsight)
-    return _name_tracks(outcomes, wait=int(hindsight))
+    return starmap(TrackNamer().links, with_following(outcomes, int(hindsight)))
 
 
 def run_passes(
@@ -72,34 +73,3 @@ def _checked(frames: Iterable[Detections]) -> Iterator[Detections]:
             raise InputError(f"frame {frame.t} needs one volume and intensity per detection, or none")
         latest = frame.t
         yield frame
-
-
-def _name_tracks(outcomes: Iterable[Outcome], wait: int) -> Iterator[Links]:
-    """Turn serial numbers into ids, number the tracks, and put the rows back in the caller's order.
-
-    An only child starts a new track too if her sister turns up in the `wait` frames after.
-    """
-    recent: deque[tuple[int, NDArray, NDArray]] = deque(maxlen=LONGEST_LINK)  # first serial, ids, tracks
-    tracks_so_far = 0
-    for outcome, following in with_following(outcomes, wait):
-        cloud, arrivals, rejected = outcome.step.cloud, outcome.arrivals, outcome.rejected
-        if cloud is None or arrivals is None or rejected is None:
-            none = np.zeros(0, np.int64)
-            yield Links(outcome.step.t, none, none, none.astype(np.float32), none.astype(bool), 0.0)
-            continue
-        parents, tracks = np.full(len(cloud), -1, np.int64), np.zeros(len(cloud), np.int64)
-        late = [o.arrivals.parents[o.arrivals.parents < cloud.first] for o in following if o.arrivals]
-        for first, ids, earlier_tracks in recent:
-            children = np.flatnonzero((arrivals.parents >= first) & (arrivals.parents < first + len(ids)))
-            row = arrivals.parents[children] - first
-            parents[children] = ids[row]
-            earlier_tracks[row[np.isin(arrivals.parents[children], late)]] = 0
-            tracks[children] = earlier_tracks[row] * (np.bincount(row)[row] == 1)
-        back = np.empty_like(cloud.order)
-        back[cloud.order] = np.arange(len(cloud))
-        new = back[((tracks == 0) & ~rejected)[back]]
-        tracks[new] = tracks_so_far + 1 + np.arange(len(new))
-        tracks_so_far += len(new)
-        recent.append((cloud.first, cloud.ids, tracks))
-        confidence = np.where(parents == -1, np.float32(np.nan), arrivals.certainty)
-        yield Links(cloud.t, parents[back], tracks[back], confidence[back], rejected[back], outcome.optimality_gap)

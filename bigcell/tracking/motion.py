@@ -10,7 +10,7 @@ from bigcell.tracking.alignment import align
 from bigcell.tracking.cloud import Cloud, make_cloud, nearest_rows
 from bigcell.tracking.correlation import image_flow
 from bigcell.tracking.flow import Matches, local_flow
-from bigcell.tracking.frames import LONGEST_LINK, Detections
+from bigcell.tracking.frames import LONGEST_LINK, Detections, Thumbnail
 from bigcell.tracking.vectors import length, median, rows
 
 CANDIDATES = 10  # per track, whatever the search distance
@@ -44,21 +44,33 @@ def follow_motion(frames: Iterable[Detections]) -> Iterator[tuple[Step, Matches 
         serial += len(cloud)
         motion = matches = None
         if before is not None and cloud.t - before.t <= LONGEST_LINK:
-            guesses = [np.zeros_like(before.positions)]
-            if carried is not None:
-                guesses.append(carried * (cloud.t - before.t))
-            if picture is not None and frame.thumbnail is not None:
-                guesses.insert(0, image_flow(picture, frame.thumbnail, before.positions))
-            base, misfit = align(before, cloud, guesses, usual_misfit)
+            pictures = (picture, frame.thumbnail) if picture and frame.thumbnail else None
+            motion, misfit = _first_motion(before, cloud, carried, pictures, usual_misfit)
             usual_misfit += (0.5 if misfit < usual_misfit else 0.2) * (misfit - usual_misfit)
-            candidates = nearest_rows(cloud.tree, before.positions + base, CANDIDATES)[1]
-            motion = Motion(before, base.astype(np.float32), candidates)
             matches, landings = _match_nearest(motion, cloud)
             carried = _carry_over(cloud, matches, landings) / (cloud.t - before.t)
         else:
             carried = None
         yield Step(cloud.t, cloud, motion), matches
         before, picture = cloud, frame.thumbnail
+
+
+def _first_motion(
+    before: Cloud,
+    after: Cloud,
+    carried: NDArray | None,
+    pictures: tuple[Thumbnail, Thumbnail] | None,
+    usual_misfit: float,
+) -> tuple[Motion, float]:
+    """The best of the images' flow, no motion and the `carried` flow per frame, aligned. Also its misfit."""
+    guesses = [np.zeros_like(before.positions)]
+    if carried is not None:
+        guesses.append(carried * (after.t - before.t))
+    if pictures:
+        guesses.insert(0, image_flow(*pictures, before.positions))
+    base, misfit = align(before, after, guesses, usual_misfit)
+    candidates = nearest_rows(after.tree, before.positions + base, CANDIDATES)[1]
+    return Motion(before, base.astype(np.float32), candidates), misfit
 
 
 def _match_nearest(motion: Motion, after: Cloud) -> tuple[Matches, NDArray]:

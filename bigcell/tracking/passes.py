@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,11 +58,13 @@ class Pass:
 
     def run(self, earlier: Iterable[Outcome]) -> Iterator[Outcome]:
         self._habits = Habits()
-        for draft, following in with_following(earlier, self.lookahead):
-            cloud = draft.step.cloud
-            yield draft if cloud is None else self._step(draft, cloud, following)
+        # A loop's variables would keep a finished frame in memory while the next is made.
+        return starmap(self._step, with_following(earlier, self.lookahead))
 
-    def _step(self, draft: Outcome, cloud: Cloud, following: list[Outcome]) -> Outcome:
+    def _step(self, draft: Outcome, following: list[Outcome]) -> Outcome:
+        cloud = draft.step.cloud
+        if cloud is None:
+            return draft
         future = look_ahead(cloud, [(o.step.cloud, o.arrivals) for o in following if o.step.cloud and o.arrivals])
         if draft.step.motion is None or draft.matches is None:
             return self._begin(draft.step, cloud, future)
