@@ -1,4 +1,4 @@
-"""Trains the shipped tracker model on the lineages in ../shared/data/lineages.
+"""Trains the shipped tracker model on simulations and the lineages in ../shared/data/lineages.
 
 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/python scripts/train_tracker.py
 """
