@@ -39,4 +39,5 @@ class ModelSettings:
     thresholds: Thresholds = field(default_factory=Thresholds)
     diameter: float = 12.0  # pixels across a nucleus, as the network sees volumes
     flat_diameter: float = 16.0  # the same for 2D images, which can afford more
+    size_correction: float = 1.0  # the annotated diameter over the one that its own labels give
     z_step: float = 2.0  # pixels; planes closer than this are merged

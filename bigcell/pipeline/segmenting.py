@@ -116,7 +116,7 @@ class Segmentation:
                 remove(draft.job.folder)
             # Where no nucleus could be found at any size, the model's own size is as good as any.
             draft = self._draft(t, wanted or self.model.settings.diameter * self.voxel_size[2], advance)
-        sizes = sizing.measure(draft.merged.cells, draft.job.grid, self.voxel_size)
+        sizes = sizing.measure(draft.merged.cells, draft.job.grid, self.voxel_size, self.model.settings.size_correction)
         following = self.settings.diameter or sizing.follow(wanted, sizes)
         if following and wanted and following != wanted and t != self.frames[-1]:
             say(f"diameter    {following:.3g} {self.source.movie.unit} from frame {t + 1} on", self.progress)

@@ -103,7 +103,7 @@ class Mender:
         for frame in after:
             frame.loc[frame["parent"] == piece, ["parent", "confidence"]] = [-1, np.nan]
         for track in past.loc[past["id"] == mother, "track"]:
-            for sister in cells.loc[cells["parent"] == mother, "track"]:
+            for sister in pd.concat([cells, *after]).query("parent == @mother")["track"]:
                 self._continued[sister] = track
                 for frame in (cells, *after):
                     frame.loc[frame["track"] == sister, "track"] = track

@@ -38,7 +38,9 @@ def find_pieces(frame: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame, 
         lasting = pd.concat([before["track"], after.loc[after["t"] >= t + 2, "track"]])
         dividing = pd.concat([frame, after]).set_index("id")["track"].reindex(after["parent"])
         dividing = dividing[dividing.to_numpy() != after["track"].to_numpy()]
-        doubtful = doubtful | ~(frame["track"].isin(lasting) | frame["track"].isin(dividing))
+        # A daughter whose sister was seen a frame earlier is part of a division that can no longer be undone.
+        late = frame["parent"].isin(before["parent"]) & (frame["parent"] != -1)
+        doubtful = doubtful | ~(frame["track"].isin(lasting) | frame["track"].isin(dividing) | late)
     pieces, kept = frame[doubtful], frame[~doubtful]
     if pieces.empty or kept.empty:
         return []

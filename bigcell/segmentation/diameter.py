@@ -34,7 +34,7 @@ def check_diameter(diameter: float, pixel: float, unit: str) -> None:
         )
 
 
-def measure(cells: Ints, grid: ModelGrid, voxel_size: tuple[float, ...]) -> Sizes:
+def measure(cells: Ints, grid: ModelGrid, voxel_size: tuple[float, ...], correction: float) -> Sizes:
     """From the rows of `Merged.cells`."""
     cells = cells[1:]
     if not len(cells):
@@ -46,7 +46,7 @@ def measure(cells: Ints, grid: ModelGrid, voxel_size: tuple[float, ...]) -> Size
     if len(uncut):
         widths = section_diameters(uncut[:, VOLUME], depths(uncut))
         aspect = typical(depths(uncut) * plane / (widths * pixel), widths)
-    return Sizes(len(cells), typical_diameter(cells[:, VOLUME], depths(cells)) * pixel, aspect)
+    return Sizes(len(cells), typical_diameter(cells[:, VOLUME], depths(cells)) * pixel * correction, aspect)
 
 
 def follow(diameter: float | None, sizes: Sizes) -> float | None:

@@ -97,7 +97,7 @@ def _try_scale(
     if not labels.any():
         return None
     volumes, planes = label_sizes(labels)
-    diameters = section_diameters(volumes, planes) * grid.step[2] * voxel_size[2]
+    diameters = section_diameters(volumes, planes) * grid.step[2] * voxel_size[2] * model.size_correction
     measured = typical(diameters, diameters)
     image = grid.resample_volume(binned, levels)
     light = (image.clip(0, 2) - np.quantile(image, 0.2).clip(0)).clip(0) ** 2

@@ -18,7 +18,7 @@ from bigcell.training.dataset import find_pairs, load_samples
 from bigcell.training.loop import Schedule, fit
 from bigcell.training.picture import draw_training
 from bigcell.training.samples import Sample, share_weight
-from bigcell.training.thresholds import fit_thresholds, predict_sample, score
+from bigcell.training.thresholds import fit_size_correction, fit_thresholds, predict_sample, score
 
 _VALIDATION_SHARE = 0.15
 _FINE_TUNING_RATE = 0.25
@@ -83,8 +83,10 @@ def train_model(
     splits = [split for split in splits if split.validation]
     maps = [[predict_sample(predictor, sample) for sample in split.validation] for split in splits]
     thresholds = fit_thresholds([split.validation for split in splits], maps, model.thresholds)
-    save_model(dest, network, replace(model, thresholds=thresholds))
-    draw_training(picture, history, validation, [m for part in maps for m in part], thresholds)
+    all_maps = [predicted for part in maps for predicted in part]
+    correction = fit_size_correction(validation, all_maps, thresholds)
+    save_model(dest, network, replace(model, thresholds=thresholds, size_correction=correction))
+    draw_training(picture, history, validation, all_maps, thresholds)
     checkpoint.unlink()
     say(f"Thresholds: mask {thresholds.mask:g}, seed {thresholds.seed:g}", progress)
     for split, predicted in zip(splits, maps, strict=True):

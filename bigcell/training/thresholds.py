@@ -11,7 +11,7 @@ from bigcell.segmentation.predict import Predictor
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.survey import Levels
-from bigcell.training.samples import Sample
+from bigcell.training.samples import Sample, mask_diameter
 
 _CHOICES = {
     "peak": (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65),
@@ -50,3 +50,12 @@ def fit_thresholds(sets: list[list[Sample]], maps: list[list[Maps]], start: Thre
             if (trial_merit := merit(trial)) > best_merit:
                 best, best_merit = trial, trial_merit
     return best
+
+
+def fit_size_correction(samples: list[Sample], maps: list[Maps], thresholds: Thresholds) -> float:
+    """The best outlines lie a little inside the annotated ones, which would bias the estimated diameter."""
+    found = (mask_diameter(label_volume(predicted, thresholds)) for predicted in maps)
+    ratios = [
+        true / d for sample, d in zip(samples, found, strict=True) if d and (true := mask_diameter(sample.labels))
+    ]
+    return round(float(np.clip(np.median(ratios or [1]), 0.8, 1.25)), 3)

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import labels_of, segment
 
 from bigcell.methods import distance
-from bigcell.models.files import DEFAULT_MODEL, read_settings
+from bigcell.models.files import DEFAULT_MODEL, load_network, read_settings, save_model
+from bigcell.models.settings import Thresholds
 from bigcell.segmentation import tasks
-from bigcell.segmentation.refine import label_volume, merge_suspects
+from bigcell.segmentation.refine import label_volume
 from bigcell.simulation.variety import random_volume
 
 
@@ -22,10 +25,10 @@ def test_from_the_same_maps_any_blocks_and_workers_give_identical_labels(tmp_pat
         return {}
 
     monkeypatch.setattr(tasks, "predict_block", predict)
-    expected = label_volume(maps, read_settings(DEFAULT_MODEL).thresholds)
-    with monkeypatch.context() as unsplit:
-        unsplit.setattr("bigcell.segmentation.refine.merge_suspects", lambda *a: merge_suspects(*a)[:0])
-        assert label_volume(maps, read_settings(DEFAULT_MODEL).thresholds).max() < expected.max()
+    settings = replace(read_settings(DEFAULT_MODEL), thresholds=Thresholds(seed=0.6))
+    save_model(tmp_path / "model", load_network(DEFAULT_MODEL), settings)
+    expected = label_volume(maps, settings.thresholds)
+    assert label_volume(maps, replace(settings.thresholds, split=99)).max() < expected.max()
     for workers, block in enumerate([None, (7, 23, 31), (4, 70, 16)], start=1):
-        result = segment(image, tmp_path / str(workers), block=block, workers=workers)
+        result = segment(image, tmp_path / str(workers), model=tmp_path / "model", block=block, workers=workers)
         np.testing.assert_array_equal(labels_of(result)[0], expected)
