@@ -14,7 +14,7 @@ from measure import show
 import bigcell
 
 # The crowded last frames of each.
-FRAMES = {"celegans-2": "100:140", "phallusia-2": "60:90"}
+FRAMES = {"celegans-2": "100:140", "phallusia-3": "59:89"}
 
 
 def main() -> None:
