@@ -20,9 +20,9 @@ from bigcell.methods.distance import targets
 CHUNKS = [(64, 384, 384), (32, 192, 192), (32, 128, 128)]
 
 
-def best_of_three(work: Callable[[], np.ndarray]) -> tuple[np.ndarray, float]:
+def best_of_five(work: Callable[[], np.ndarray]) -> tuple[np.ndarray, float]:
     times = []
-    for _ in range(3):
+    for _ in range(5):
         start = time.process_time()
         result = work()
         times.append(time.process_time() - start)
@@ -36,10 +36,10 @@ def compare(workload: str) -> None:
         maps = targets(truth.read(0).astype(np.int32), truth.voxel_size[0] / truth.voxel_size[2])
     cell, neighbour = (ndimage.gaussian_filter(values, (0.5, 1, 1)) for values in maps)
     relief, mask, markers = -cell, cell > 0.09, ndimage.label(cell - neighbour**2 > 0.45)[0]
-    theirs, their_time = best_of_three(lambda: watershed(relief, markers, mask=mask))
+    theirs, their_time = best_of_five(lambda: watershed(relief, markers, mask=mask))
     for chunks in CHUNKS:
         lazy = [da.from_array(array, chunks) for array in (relief, markers, mask)]
-        ours, our_time = best_of_three(lambda a=lazy: bigcell.watershed(a[0], a[1], mask=a[2]).compute())
+        ours, our_time = best_of_five(lambda a=lazy: bigcell.watershed(a[0], a[1], mask=a[2]).compute())
         show(
             workload=workload,
             chunks=chunks,
