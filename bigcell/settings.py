@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from bigcell.errors import InputError
 
+PathLike = str | os.PathLike[str]
 Span = tuple[int | None, int | None]
 
 
@@ -28,6 +29,10 @@ def count(value: Any) -> int:
     if positive(value) % 1:
         raise ValueError
     return int(positive(value))
+
+
+def _seed(value: Any) -> int:
+    return count(int(value) + 1) - 1
 
 
 def _voxel_size(value: Any) -> tuple[float, ...]:
@@ -159,7 +164,7 @@ class TrainingSettings(Options):
     steps: int | None = option(count, "N", "the most training steps; 20000 from scratch, 3000 when fine-tuning")
     ignore: int | None = option(int, "VALUE", "the value in masks that means not annotated")
     voxel_size: tuple[float, ...] | None = option(_voxel_size, "Z,Y,X", "micrometres, for volumes that state none")
-    seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
+    seed: int = option(_seed, "N", "seeds all randomness, 0 or more", 0)
     device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
 
 
@@ -169,7 +174,7 @@ class SimulationSettings(Options):
     shape: tuple[int, ...] | None = option(counts(4), "T,Z,Y,X", "frames and voxels, such as 8,64,320,320")
     lineage: Path | None = option(path, "TABLE", "render these cells (id,t,z,y,x,parent) instead of random ones")
     frames: Span | None = option(_span, "A:B", "with --lineage, its frames from A up to but not including B")
-    seed: int = option(lambda value: count(int(value) + 1) - 1, "N", "seeds all randomness, 0 or more", 0)
+    seed: int = option(_seed, "N", "seeds all randomness, 0 or more", 0)
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")
 
 

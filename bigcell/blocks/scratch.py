@@ -47,10 +47,11 @@ class ScratchArray:
                     np.asarray(np.load(path, "r"))[behind(..., relative(overlap, held))],
                 )
 
-    def read(self, box: Box) -> NDArray[Any]:
-        result: NDArray[Any] = np.zeros(self.leading + box_shape(box), self.dtype)
+    def read(self, box: Box, first: Index = ()) -> NDArray[Any]:
+        """`first` indexes the leading axes, so that what is not wanted of them is never read."""
+        result: NDArray[Any] = np.zeros(self.leading[len(first) :] + box_shape(box), self.dtype)
         for _, part, values in self.pieces(box):
-            result[behind(..., part)] = values
+            result[behind(..., part)] = values[first]
         return result
 
 

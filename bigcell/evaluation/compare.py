@@ -45,14 +45,15 @@ def _compare_masks(
         planes_of.setdefault(t, []).append(plane)
     with progress_bar("evaluate", len(frames), "frame", progress) as bar:
         for t in frames:
-            found = result.markers[t]() if t in result.markers else None
-            if found is not None and t in truth.markers:
+            bar.update()
+            if t not in result.markers:
+                continue
+            found = result.markers[t]()
+            if t in truth.markers:
                 overlaps[t] = _overlap(found, truth.markers[t](), t)
-            for plane in planes_of.get(t, ()) if found is not None else ():
-                assert found is not None
+            for plane in planes_of.get(t, ()):
                 reader, part = truth.outlines[t, plane], found if plane is None else found[plane : plane + 1]
                 outlines.add(overlaps[t] if reader is truth.markers.get(t) else _overlap(part, reader(), t))
-            bar.update()
     scores = {}
     if overlaps:
         found_cells = _cells(result, {t: overlap.found_labels for t, overlap in overlaps.items()})

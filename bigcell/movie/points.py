@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bigcell.errors import InputError
+from bigcell.settings import Span
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _NEEDED, _WHOLE = ("id", "t", "y", "x"), ("id", "t", "parent")
@@ -23,8 +24,13 @@ def is_table(source: object) -> bool:
     return isinstance(source, pd.DataFrame)
 
 
-def read_points(source: str | Path | pd.DataFrame, with_parents: bool = False) -> pd.DataFrame:
-    """Columns id, t, z, y, x and radius (NaN if unknown), and parent if asked for, in order of t."""
+def read_points(
+    source: str | Path | pd.DataFrame, with_parents: bool = False, frames: Span | None = None
+) -> pd.DataFrame:
+    """Columns id, t, z, y, x and radius (NaN if unknown), and parent if asked for, in order of t.
+
+    The whole table is checked, and then only the rows within `frames` are kept.
+    """
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
     try:
         table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source).expanduser())
@@ -45,6 +51,8 @@ def read_points(source: str | Path | pd.DataFrame, with_parents: bool = False) -
         table["z"] = 0.0
     points = pd.DataFrame({column: _numbers(name, column, table[column]) for column in wanted})
     _check(name, points)
+    start, stop = frames or (None, None)
+    points = points[(points["t"] >= (start or 0)) & (points["t"] < (stop or np.inf))]
     return points.sort_values(["t", "id"], ignore_index=True)
 
 

@@ -16,12 +16,10 @@ from bigcell.pipeline import labelling, linking
 from bigcell.pipeline.labelling import Plan
 from bigcell.pipeline.ledger import Ledger
 from bigcell.progress import say
-from bigcell.settings import Settings
+from bigcell.settings import PathLike, Settings
 from bigcell.store.result import Folder, Result
 from bigcell.tracking.frames import LONGEST_LINK
 from bigcell.tracking.model import load_model
-
-PathLike = str | os.PathLike[str]
 
 
 def run(movie: Any, out: PathLike, *, progress: bool = True, **options: Any) -> Result:
@@ -110,10 +108,7 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
         raise InputError(
             "A table's positions must be in micrometres already. Convert them, and leave out --voxel-size."
         )
-    points = read_points(source)
-    if settings.frames:
-        start, stop = settings.frames
-        points = points[(points["t"] >= (start or 0)) & (points["t"] < (stop or np.inf))]
+    points = read_points(source, frames=settings.frames)
     if points.empty:
         raise InputError(
             f"{name} has no points{' in those --frames' * bool(settings.frames)}. Give a row for each cell."

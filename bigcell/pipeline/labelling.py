@@ -111,8 +111,9 @@ def update_labels(plan: Plan, described: dict[str, Any], ledger: Ledger, workers
                     workers,
                     progress,
                 ).run()
-            record["chosen"] = _chosen(plan, folder, workers)
-            sizes = [Sizes(**folder.records.facts(t)["sizes"]) for t in plan.frames]
+            facts = {t: folder.records.facts(t) for t in plan.frames}
+            record["chosen"] = _chosen(plan, facts, workers)
+            sizes = [Sizes(**frame["sizes"]) for frame in facts.values()]
             ledger.run["warnings"] = calibration_doubts(sizes, settings.diameter, movie.voxel_size[0], movie.unit)
         remove(scratch)
     for doubt in ledger.run["warnings"]:
@@ -152,13 +153,12 @@ def one_thread_per_block() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _chosen(plan: Plan, folder: Folder, workers: Workers) -> dict[str, Any]:
+def _chosen(plan: Plan, facts_by_frame: dict[int, dict[str, Any]], workers: Workers) -> dict[str, Any]:
     """What was settled without being asked for. A scale holds from its frame until the next one listed."""
     from bigcell.models.devices import choose_device, fastest_precision
 
     scales: list[dict[str, Any]] = []
-    for t in plan.frames:
-        facts = folder.records.facts(t)
+    for t, facts in facts_by_frame.items():
         if not scales or scales[-1]["diameter"] != facts["diameter"]:
             scales.append({"from_frame": t, "diameter": facts["diameter"], "model_step": facts["model_step"]})
     chosen: dict[str, Any] = {"scales": scales, "workers": workers.count}

@@ -1,14 +1,12 @@
 """`simulate`, `train`, `evaluate` and `demo`. Each imports what it needs, so that none slows the others' start."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from bigcell.errors import InputError
 from bigcell.progress import say
-from bigcell.settings import EvaluationSettings, Settings, SimulationSettings, TrainingSettings, path
+from bigcell.settings import EvaluationSettings, PathLike, Settings, SimulationSettings, TrainingSettings, path
 
-PathLike = str | os.PathLike[str]
 _DEMO = SimulationSettings(workload="embryo", shape=(6, 48, 256, 256))
 
 

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from bigcell.repair.suspects import PLACE, Hidden, Piece, find_hidden, find_piec
 from bigcell.store.cells import Columns
 from bigcell.store.patches import Patches, Voxels
 from bigcell.tracking.frames import LONGEST_LINK
+from bigcell.tracking.hindsight import with_following
 
 _REACH = LONGEST_LINK - 1
 
@@ -30,19 +30,18 @@ class Mender:
 
     def mend(self, frames: Iterable[Columns]) -> Iterator[Columns]:
         before: deque[pd.DataFrame] = deque(maxlen=_REACH)
-        ahead: deque[pd.DataFrame] = deque()
-        for columns in chain(frames, [None]):
-            if columns is not None:
-                ahead.append(arrived := pd.DataFrame(columns))
-                arrived["track"] = arrived["track"].map(self._continued).fillna(arrived["track"]).astype(np.int64)
-            while len(ahead) > (0 if columns is None else _REACH):
-                frame = ahead.popleft()
-                if len(frame):
-                    frame = self._mend_frame(frame, before, ahead)
-                before.append(frame)
-                yield {name: frame[name].to_numpy() for name in frame}
+        for frame, ahead in with_following(map(self._with_continued_tracks, frames), _REACH):
+            if len(frame):
+                frame = self._mend_frame(frame, before, ahead)
+            before.append(frame)
+            yield {name: frame[name].to_numpy() for name in frame}
 
-    def _mend_frame(self, frame: pd.DataFrame, before: deque[pd.DataFrame], after: deque[pd.DataFrame]) -> pd.DataFrame:
+    def _with_continued_tracks(self, columns: Columns) -> pd.DataFrame:
+        frame = pd.DataFrame(columns)
+        frame["track"] = frame["track"].map(self._continued).fillna(frame["track"]).astype(np.int64)
+        return frame
+
+    def _mend_frame(self, frame: pd.DataFrame, before: deque[pd.DataFrame], after: list[pd.DataFrame]) -> pd.DataFrame:
         t = int(frame["t"].iloc[0])
         past, future = (pd.concat([frame[:0], *side]) for side in (before, after))
         pieces = find_pieces(frame, past, future, t)
@@ -96,7 +95,7 @@ class Mender:
                 return True
         return False
 
-    def _reject(self, piece: int, cells: pd.DataFrame, past: pd.DataFrame, after: deque[pd.DataFrame]) -> None:
+    def _reject(self, piece: int, cells: pd.DataFrame, past: pd.DataFrame, after: list[pd.DataFrame]) -> None:
         """Takes a piece out of the lineage. If it passed for a daughter, her sister is the mother after all."""
         mother = cells.loc[piece, "parent"]
         cells.loc[piece, ["parent", "confidence", "track", "rejected"]] = [-1, np.nan, 0, True]
@@ -114,7 +113,7 @@ class Mender:
         cells: pd.DataFrame,
         stored: dict[int, Voxels],
         shapes: dict[int, Voxels],
-        after: deque[pd.DataFrame],
+        after: list[pd.DataFrame],
     ) -> pd.DataFrame | None:
         """The new cell's row, which takes its place in the track. Its label is still to be chosen."""
         voxels = stored[case.host]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bigcell.blocks.grid import Box, box_shape, intersect, relative, round_up, shift, whole
+from bigcell.blocks.grid import Box, box_shape, corner, intersect, relative, round_up, shift, whole
 from bigcell.kernels import kernel
 from bigcell.methods.distance import UNIT, Maps, network_input
 from bigcell.models.devices import choose_device, fastest_precision
@@ -57,7 +57,7 @@ class Predictor:
         for group, tiles in enumerate(occupied):
             first = group * slices
             for part in cover(tiles, architecture.halo):
-                area = intersect(shift(part, [p.start for p in core[1:]]), core[1:])
+                area = intersect(shift(part, corner(core[1:])), core[1:])
                 seen = self._with_halo(area, window[1:])
                 packed = self._run(image[None, first : first + slices + 2 * context, *relative(seen, window[1:])])
                 inside, target = relative(area, seen), relative(area, core[1:])

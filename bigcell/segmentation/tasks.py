@@ -108,7 +108,7 @@ def paint_block(job: FrameJob, roi: Box, masked: Source | None, tables: str, box
     if job.grid.step == (1, 1, 1):
         labels = coarse.view(np.uint32)
     else:
-        labels = draw_outlines(coarse, job.maps.read(window)[0], job.grid, local, job.model.settings.thresholds.mask)
+        labels = draw_outlines(coarse, job.maps.read(window, (0,)), job.grid, local, job.model.settings.thresholds.mask)
     if masked:
         labels *= masked.allowed(job.t, local)
     if overlap != box:

@@ -67,8 +67,7 @@ def _cast(settings: SimulationSettings) -> tuple[Workload, Iterable[Cells]]:
         return workload, develop(workload.specimen, extent, workload.shape[0], rng)
     if settings.shape:
         raise InputError("The shape follows from --lineage. Leave out --shape.")
-    points, (start, stop) = read_points(settings.lineage, with_parents=True), settings.frames or (None, None)
-    points = points[(points["t"] >= (start or 0)) & (points["t"] < (stop or np.inf))]
+    points = read_points(settings.lineage, with_parents=True, frames=settings.frames)
     if points.empty:
         raise InputError(f"{settings.lineage} has no cells in those frames. Check --frames.")
     staging = stage_lineage(points, workload.specimen.diameter, z_step)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bigcell.blocks.grid import whole
 from bigcell.simulation.nuclei import shape_nuclei
 from bigcell.simulation.population import populate
 from bigcell.simulation.render import Scene, make_clutter, render
@@ -77,8 +78,7 @@ def random_volume(
     cells = populate(specimen, extent, rng, count=0 if rng.random() < 0.04 else None)
     nuclei = shape_nuclei(cells, specimen, extent)
     clutter = make_clutter(specimen, extent, len(nuclei), rng)
-    whole = tuple(slice(0, n) for n in shape)
-    image, labels = render(Scene(nuclei, clutter, specimen, optics, shape), whole, rng)
+    image, labels = render(Scene(nuclei, clutter, specimen, optics, shape), whole(shape), rng)
     if rng.random() < 0.1 and labels.any():
         image = np.minimum(image, np.uint16(np.quantile(image[labels > 0], rng.uniform(0.4, 0.9))))
     if rng.random() < 0.15:

@@ -66,7 +66,7 @@ class LabelStore:
         shape: tuple[int, ...],
         voxel_size: tuple[float, ...],
         calibrated: bool,
-        chunk: tuple[int, ...] = CHUNK,
+        chunk: tuple[int, ...],
     ) -> Self:
         strides: list[tuple[int, ...]] = [(1, 1, 1)]
         while len(strides) < 2 or max(shape[2:]) > _COARSEST * strides[-1][1]:

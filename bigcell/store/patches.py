@@ -23,7 +23,7 @@ class Patches:
 
     store: LabelStore
     folder: Path
-    map: Mapper = map
+    map: Mapper
 
     def apply(self, t: int, voxels: Voxels, before: NDArray[Any], after: NDArray[Any]) -> None:
         """At most once per frame."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from bigcell.atomic import replacing
 from bigcell.errors import InputError
 from bigcell.tracking.candidates import Events
 from bigcell.tracking.vectors import rows
@@ -96,10 +97,9 @@ def save_model(model: CostModel, path: Path, training: dict[str, object]) -> Non
     }
     depths = {name: len(layers) for name, layers in model.networks.items()}
     settings = json.dumps({"layers": depths, "training": training})
-    partial = path.with_name(path.name + ".partial")
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "settings": settings}
-    partial.write_bytes(save(tensors, metadata))
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(save(tensors, metadata))
 
 
 def load_model(path: Path | None = None) -> CostModel:
