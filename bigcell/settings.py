@@ -129,6 +129,7 @@ class Settings(Options):
     )
     axes: str | None = option(_axes, "AXES", "the order of the stored axes, out of T, C, Z, Y and X, such as TZYX")
     channel: str | None = option(str, "N", "the channel with the nuclei, by name or by number from 0")
+    position: str | None = option(str, "NAME", "the series, well or view to read, or `all` for a result of each")
     diameter: float | None = option(positive, "D", "micrometres across a typical nucleus, above 0; estimated if absent")
     frames: Span | None = option(_span, "A:B", "frames from A up to but not including B, counted from 0")
     roi: tuple[Span, ...] | None = option(
@@ -142,16 +143,19 @@ class Settings(Options):
         positive, "UM", "first subtract all that is wider than this many micrometres, such as three diameters"
     )
     max_distance: float | None = option(
-        positive, "UM", "the furthest that a cell moves between frames, in micrometres; estimated if absent"
+        positive, "UM", "how far a cell may be from where the flow takes it, in micrometres; estimated if absent"
     )
     hindsight: bool = option(bool, "", "link each frame without looking ahead; reject and mend nothing", True)
     tracker: Path | None = option(path, "FILE", "tracking costs from `bigcell train --tracker`")
+    corrections: Path | None = option(path, "FILE", "a table of corrections, or a lineage edited in TrackMate")
     block: tuple[int, ...] | None = option(counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it")
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")
     memory: int = option(_memory, "SIZE", "memory per worker, 500MB or more; 2GB if absent", 2 * 10**9)
     device: str = option(device_name, "NAME", "auto, cpu, cuda or cuda:N", "auto")
     scratch: Path | None = option(path, "DIR", "a folder for temporary files; inside OUT if absent")
     scheduler: str | None = option(str, "ADDRESS", "a running Dask scheduler whose workers see MOVIE and OUT")
+    cluster: Path | None = option(path, "FILE", "start workers as SLURM, PBS, LSF or SGE jobs, as this file says")
+    config: Path | None = option(path, "FILE", "a file of options; those on the command line win")
 
 
 @dataclass(frozen=True)

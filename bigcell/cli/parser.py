@@ -8,10 +8,10 @@ from bigcell.version import __version__
 
 _MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern of TIFFs"
 _OUT = "the result folder: new, empty, or an earlier result of the same input"
-_READING = ("voxel_size", "axes", "channel", "frames")
+_READING = ("voxel_size", "axes", "channel", "position", "frames")
 _SEGMENTING = ("diameter", "roi", "mask", "model", "flips", "median", "background", "device")
-_TRACKING = ("max_distance", "hindsight", "tracker")
-_RUNNING = ("block", "workers", "memory", "scratch", "scheduler")
+_TRACKING = ("max_distance", "hindsight", "tracker", "corrections")
+_RUNNING = ("block", "workers", "memory", "scratch", "scheduler", "cluster", "config")
 
 
 @dataclass(frozen=True)

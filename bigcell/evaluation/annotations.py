@@ -17,7 +17,8 @@ from bigcell.movie.sources import open_with
 from bigcell.movie.tiff_reader import read_tiff
 from bigcell.settings import Settings
 from bigcell.simulation.movie import LABELS, TRUTH
-from bigcell.store.result import Folder, Result
+from bigcell.store.folder import Folder
+from bigcell.store.result import Result
 
 Reader = Callable[[], NDArray[Any]]  # Z, Y, X labels
 

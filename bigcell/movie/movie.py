@@ -28,6 +28,9 @@ class Movie:
     calibrated: bool  # if not, the voxel size is 1 and lengths are in pixels
     axes_source: str
     voxel_size_source: str
+    origins: tuple[tuple[float, ...], ...] = ((0.0, 0.0, 0.0),)  # of voxel 0, 0, 0: one for all frames, or one each
+    time_step: float | None = None  # seconds
+    position: str | None = None  # the series, well or view that was picked
 
     def _along(self, values: tuple[int, ...], axes: str) -> tuple[int, ...]:
         return tuple(int(values[self.axes.index(axis)]) if axis in self.axes else 1 for axis in axes)
@@ -44,6 +47,21 @@ class Movie:
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.stored.array.dtype).newbyteorder("=")
+
+    @property
+    def channels(self) -> list[str]:
+        """The name of each, which may be empty."""
+        count = self._along(self.stored.array.shape, "C")[0]
+        return self.stored.channels if len(self.stored.channels) == count else [""] * count
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether another process can read it for itself."""
+        return bool(self.stored.paths)
+
+    def frame_stamp(self, t: int) -> str:
+        """Changes whenever frame `t` may have."""
+        return self.fingerprint()
 
     @property
     def unit(self) -> str:

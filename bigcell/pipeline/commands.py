@@ -17,7 +17,8 @@ from bigcell.pipeline.labelling import Plan
 from bigcell.pipeline.ledger import Ledger
 from bigcell.progress import say
 from bigcell.settings import PathLike, Settings
-from bigcell.store.result import Folder, Result
+from bigcell.store.folder import Folder
+from bigcell.store.result import Result
 from bigcell.tracking.frames import LONGEST_LINK
 from bigcell.tracking.model import load_model
 

@@ -19,7 +19,7 @@ from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import PATCH, Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
 from bigcell.segmentation.write import FrameWriter, Painter, add_sums
-from bigcell.store.result import remove
+from bigcell.store.folder import remove
 
 # Called with a stage's name and the share of it that has just been done.
 Advance = Callable[[str, float], None]

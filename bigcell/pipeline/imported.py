@@ -17,9 +17,9 @@ from bigcell.movie.movie import Movie
 from bigcell.pipeline.frame import write_finest, write_pyramid
 from bigcell.progress import progress_bar
 from bigcell.segmentation.write import FrameWriter, Labels
+from bigcell.store.folder import remove
 from bigcell.store.frames import FrameRecord, FrameRecords
 from bigcell.store.labels import LabelStore
-from bigcell.store.result import remove
 
 
 def check_labels(movie: Movie, t: int) -> None:

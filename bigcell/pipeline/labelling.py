@@ -21,8 +21,8 @@ from bigcell.segmentation.diameter import Sizes, calibration_doubts, check_diame
 from bigcell.segmentation.job import Model
 from bigcell.segmentation.source import Source, within
 from bigcell.settings import Settings
+from bigcell.store.folder import Folder, remove
 from bigcell.store.labels import CHUNK, LabelStore
-from bigcell.store.result import Folder, remove
 from bigcell.version import __version__
 
 STAGE = "segment"

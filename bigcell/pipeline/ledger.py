@@ -12,7 +12,7 @@ from typing import Any
 from bigcell.errors import InputError
 from bigcell.movie.movie import Movie
 from bigcell.settings import Settings
-from bigcell.store.result import Folder, remove
+from bigcell.store.folder import Folder, remove
 from bigcell.version import __version__
 
 _LIBRARIES = ("dask", "numba", "numpy", "ortools", "scipy", "torch", "zarr")
@@ -35,6 +35,10 @@ def describe_input(movie: Movie) -> dict[str, Any]:
         "channel": movie.channel,
         "voxel_size": movie.voxel_size,
         "calibrated": movie.calibrated,
+        "origins": movie.origins,
+        "time_step": movie.time_step,
+        "channels": movie.channels,
+        "position": movie.position,
     }
 
 

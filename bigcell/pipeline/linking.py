@@ -18,9 +18,9 @@ from bigcell.progress import say
 from bigcell.repair.mend import Mender
 from bigcell.settings import Settings
 from bigcell.store.cells import Columns, write_cells
+from bigcell.store.folder import Folder, remove
 from bigcell.store.labels import LabelStore
 from bigcell.store.patches import Patches
-from bigcell.store.result import Folder, remove
 from bigcell.tracking.model import SHIPPED_MODEL
 from bigcell.version import __version__
 

@@ -21,9 +21,9 @@ from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.write import FrameWriter
 from bigcell.settings import Settings
+from bigcell.store.folder import remove
 from bigcell.store.frames import FrameRecord, FrameRecords
 from bigcell.store.labels import LabelStore
-from bigcell.store.result import remove
 
 # Roughly the share of a frame's time that each stage takes, so that the bar moves evenly.
 STAGE_SHARES = {"survey": 0.08, "predict": 0.65, "flood": 0.12, "write": 0.15}

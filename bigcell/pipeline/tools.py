@@ -68,7 +68,7 @@ def demo(out: PathLike, *, progress: bool = True) -> dict[str, float]:
     from bigcell.pipeline.commands import run
     from bigcell.pipeline.ledger import Ledger
     from bigcell.simulation.movie import MOVIE, write_simulation
-    from bigcell.store.result import Folder, remove
+    from bigcell.store.folder import Folder, remove
 
     folder = Folder(out)
     simulation = folder.path / "demo"

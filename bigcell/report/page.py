@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from bigcell.atomic import replacing
 from bigcell.movie.movie import Movie
 from bigcell.report.pictures import draw_counts, draw_overlay
-from bigcell.store.result import Folder
+from bigcell.store.folder import Folder
 
 
 def write_report(folder: Folder, run: dict[str, Any], movie: Movie | None) -> None:

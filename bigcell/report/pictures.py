@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bigcell.blocks.grid import behind
 from bigcell.movie.movie import Movie
 from bigcell.overlay import outlined
-from bigcell.store.result import Folder
+from bigcell.store.folder import Folder
 
 _WIDEST = 512  # pixels
 _ORANGE = (1, 0.6, 0)

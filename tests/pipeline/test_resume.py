@@ -11,7 +11,7 @@ from scenes import balls, command, labels_of, photograph, save_stack
 
 import bigcell
 from bigcell.segmentation import tasks
-from bigcell.store.result import Folder
+from bigcell.store.folder import Folder
 
 BLOCK = (8, 48, 48)
 
