@@ -1,12 +1,15 @@
 from .errors import BigcellError, BigcellWarning, InputError
+from .exports.command import export
 from .movie.movie import Movie
 from .movie.sources import open_movie
 from .pipeline.commands import run, segment, track
 from .pipeline.info import info
 from .pipeline.tools import demo, evaluate, simulate, train
+from .preview.command import preview
 from .segmentation.watershed import watershed
 from .store.result import Result, open_result
 from .version import __version__
+from .viewer.command import view
 
 __all__ = [
     "BigcellError",
@@ -17,13 +20,16 @@ __all__ = [
     "__version__",
     "demo",
     "evaluate",
+    "export",
     "info",
     "open_movie",
     "open_result",
+    "preview",
     "run",
     "segment",
     "simulate",
     "track",
     "train",
+    "view",
     "watershed",
 ]

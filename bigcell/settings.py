@@ -31,6 +31,12 @@ def count(value: Any) -> int:
     return int(positive(value))
 
 
+def _share(value: Any) -> float:
+    if positive(value) >= 1:
+        raise ValueError
+    return positive(value)
+
+
 def _seed(value: Any) -> int:
     return count(int(value) + 1) - 1
 
@@ -137,6 +143,9 @@ class Settings(Options):
     )
     mask: Any = option(lambda value: value, "FILE", "an image of the frame's shape that is 0 where nothing counts")
     model: Path | None = option(path, "FILE", "a nucleus model from `bigcell train`")
+    seed_threshold: float | None = option(
+        _share, "S", "between 0 and 1; higher parts touching nuclei, lower keeps faint ones; the model's own if absent"
+    )
     flips: bool = option(bool, "", "average the network over four flips: a little better, four times the work", False)
     median: int | None = option(count, "PIXELS", "first apply a median filter this wide to each plane, such as 3")
     background: float | None = option(

@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("Out of memory. Give the command again with fewer --workers or less --memory.", 1)
     except KeyboardInterrupt:
         return _fail("Interrupted. The same command resumes.", 1)
-    print(json.dumps(outcome) if as_json else _describe(name, outcome, arguments))
+    if outcome is not None:
+        print(json.dumps(outcome) if as_json else _describe(name, outcome, arguments))
     return 0
 
 

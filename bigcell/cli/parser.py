@@ -3,13 +3,15 @@
 import argparse
 from dataclasses import dataclass, fields
 
+from bigcell.exports.settings import ExportSettings
+from bigcell.preview.settings import PreviewSettings
 from bigcell.settings import EvaluationSettings, Options, Settings, SimulationSettings, TrainingSettings, flag
 from bigcell.version import __version__
 
 _MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern of TIFFs"
 _OUT = "the result folder: new, empty, or an earlier result of the same input"
 _READING = ("voxel_size", "axes", "channel", "position", "frames")
-_SEGMENTING = ("diameter", "roi", "mask", "model", "flips", "median", "background", "device")
+_SEGMENTING = ("diameter", "roi", "mask", "model", "seed_threshold", "flips", "median", "background", "device")
 _TRACKING = ("max_distance", "hindsight", "tracker", "corrections")
 _RUNNING = ("block", "workers", "memory", "scratch", "scheduler", "cluster", "config")
 
@@ -20,6 +22,10 @@ class Command:
     arguments: dict[str, str]
     settings: type[Options] = Options
     options: tuple[str, ...] | None = None  # all of the settings, unless named
+
+
+def _added_by(settings: type[Settings]) -> list[str]:
+    return [item.name for item in fields(settings)[len(fields(Settings)) :]]
 
 
 COMMANDS = {
@@ -43,6 +49,18 @@ COMMANDS = {
     ),
     "info": Command(
         "what a movie is, and the time, memory and disk that a run would need", {"MOVIE": _MOVIE}, Settings
+    ),
+    "preview": Command(
+        "crops of a movie, segmented, as a picture, in seconds",
+        {"MOVIE": _MOVIE},
+        PreviewSettings,
+        (*_READING, *_SEGMENTING, "config", *_added_by(PreviewSettings)),
+    ),
+    "view": Command("open a result in napari", {"OUT": "a result folder"}),
+    "export": Command(
+        "write a result in another program's format",
+        {"OUT": "a result folder", "DEST": "the new file or folder"},
+        ExportSettings,
     ),
     "train": Command(
         "train or fine-tune a model on your own annotations",

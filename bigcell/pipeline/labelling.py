@@ -62,7 +62,10 @@ class Plan:
             "roi": [[part.start, part.stop] for part in source.roi],
             "mask": source.mask and source.mask.fingerprint(),
             "model": self.model and self.model.digest,
-            **{name: getattr(self.settings, name) for name in ("diameter", "flips", "median", "background")},
+            **{
+                name: getattr(self.settings, name)
+                for name in ("diameter", "seed_threshold", "flips", "median", "background")
+            },
         }
 
 

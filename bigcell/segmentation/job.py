@@ -1,7 +1,7 @@
 """One frame's grids and scratch arrays: all that a worker needs to know to take any of its blocks."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -31,6 +31,8 @@ class Model:
     def of(cls, settings: Settings) -> Self:
         path = settings.model or DEFAULT_MODEL
         stored = read_settings(path)
+        if settings.seed_threshold:
+            stored = replace(stored, thresholds=replace(stored.thresholds, seed=settings.seed_threshold))
         return cls(path, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips)
 
 

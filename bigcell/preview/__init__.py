@@ -1,0 +1,1 @@
+"""One crop of a movie, segmented, as a picture."""
