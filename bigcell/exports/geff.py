@@ -1,45 +1,98 @@
-"""The lineage as a GEFF graph."""
+"""The lineage as a GEFF graph. Plain zarr writes it, since the geff package holds a whole graph in memory."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from geff.core_io import write_arrays
-from geff_spec import Axis, GeffMetadata, RelatedObject
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import ZstdCodec
+
+from bigcell.store.batches import kept_cells, value_range
+from bigcell.store.folder import Folder, remove
+from bigcell.store.geometry import Geometry
+
+_CHUNK = 2**18  # rows
 
 
-def write_geff(path: Path, cells: pd.DataFrame, calibrated: bool, labels: str | None) -> None:
-    """`labels` is the path of the label array, relative to `path`. Rejected cells are left out."""
-    cells = cells[~cells["rejected"]]
-    linked = cells[cells["parent"] != -1]
-    unit: Any = "micrometer" if calibrated else "pixel"
-    metadata = GeffMetadata(
-        directed=True,
-        axes=[
-            Axis(name="t", type="time", unit="frame"),
-            *(Axis(name=a, type="space", unit=unit) for a in "zyx"),
-        ],
-        node_props_metadata={},
-        edge_props_metadata={},
-        track_node_props={"tracklet": "track"},
+def write_geff(path: Path, folder: Folder, run: dict[str, Any]) -> None:
+    """A result's own graph, which leaves the measurements to cells.parquet. The caller holds the folder."""
+    labels = f"../{folder.labels_path.name}/0" if folder.labels_path.exists() else None
+    columns = ["id", "parent", "confidence", "t", "z", "y", "x", "volume", "track", *["label"] * bool(labels)]
+    partial = path.with_name(f".{path.name}.partial")
+    remove(partial)
+    write_graph(partial, kept_cells(folder.cells_path, columns), folder, run, labels)
+    remove(path)
+    partial.rename(path)
+
+
+def write_graph(
+    path: Path, batches: Iterable[pd.DataFrame], folder: Folder, run: dict[str, Any], labels: str | None
+) -> None:
+    """Every column becomes a property. `labels` is the path of the label array, relative to `path`."""
+    dtype = np.int64 if value_range(folder.cells_path, "id")[0] < 0 else np.uint64
+    root = zarr.create_group(path, zarr_format=3)
+    nodes, edges = _Table(root.create_group("nodes")), _Table(root.create_group("edges"))
+    ends = []
+    for cells in batches:
+        links = cells.loc[cells["parent"] != -1, ["parent", "id", "confidence"]]
+        nodes.append(cells["id"].to_numpy().astype(dtype), cells.drop(columns=["id", "parent", "confidence"]))
+        edges.append(links[["parent", "id"]].to_numpy().astype(dtype), links[["confidence"]])
+        if len(cells):
+            ends += [cells[list("tzyx")].min(), cells[list("tzyx")].max()]
+    root.attrs["geff"] = {
+        "geff_version": "1.3",
+        "directed": True,
+        "axes": _axes(run, pd.DataFrame(ends)),
+        "node_props_metadata": nodes.finish(),
+        "edge_props_metadata": edges.finish(),
+        "track_node_props": {"tracklet": "track"} | ({"lineage": "lineage"} if "lineage" in cells else {}),
         # Readers differ in which of the two names of the label property they know.
-        related_objects=[RelatedObject(type="labels", path=labels, node_prop="label", label_prop="label")]
-        if labels
-        else None,
-    )
+        "related_objects": labels and [{"type": "labels", "path": labels, "node_prop": "label", "label_prop": "label"}],
+    }
 
-    def properties(table: pd.DataFrame, *names: str) -> dict[str, Any]:
-        return {name: {"values": table[name].to_numpy(), "missing": None} for name in names}
 
-    ids = cells["id"].to_numpy()
-    dtype = np.int64 if (ids < 0).any() else np.uint64
-    write_arrays(
-        path,
-        ids.astype(dtype),
-        properties(cells, "t", "z", "y", "x", "volume", "track", *["label"] * bool(labels)),
-        linked[["parent", "id"]].to_numpy().astype(dtype),
-        properties(linked, "confidence"),
-        metadata,
-        zarr_format=3,
-    )
+def _axes(run: dict[str, Any], ends: pd.DataFrame) -> list[dict[str, Any]]:
+    step, unit = Geometry.of(run).time_step, "micrometer" if run["input"]["calibrated"] else "pixel"
+    axes: list[dict[str, Any]] = [
+        {"name": "t", "type": "time", "unit": "frame"} | ({"scale": step, "scaled_unit": "second"} if step else {}),
+        *({"name": name, "type": "space", "unit": unit} for name in "zyx"),
+    ]
+    for axis in axes if len(ends) else ():
+        axis.update(min=float(ends[axis["name"]].min()), max=float(ends[axis["name"]].max()))
+    return axes
+
+
+class _Table:
+    """The ids and properties of nodes or edges. Rows wait until they fill chunks, so that each is written once."""
+
+    def __init__(self, group: zarr.Group) -> None:
+        self._group = group
+        self._arrays: dict[str, zarr.Array] = {}
+        self._waiting: dict[str, NDArray[Any]] = {}
+
+    def append(self, ids: NDArray[Any], properties: pd.DataFrame) -> None:
+        columns = {"ids": ids} | {f"props/{name}/values": properties[name].to_numpy() for name in properties}
+        for name, values in columns.items():
+            waiting = np.concatenate([self._waiting.get(name, values[:0]), values])
+            if whole := len(waiting) // _CHUNK * _CHUNK:
+                self._write(name, waiting[:whole])
+            self._waiting[name] = waiting[whole:]
+
+    def finish(self) -> dict[str, Any]:
+        """Returns the metadata of the properties."""
+        for name, values in self._waiting.items():
+            self._write(name, values)
+        types = {name.split("/")[1]: values.dtype.name for name, values in self._waiting.items() if name != "ids"}
+        return {name: {"identifier": name, "dtype": dtype} for name, dtype in types.items()}
+
+    def _write(self, name: str, values: NDArray[Any]) -> None:
+        if name in self._arrays:
+            self._arrays[name].append(values)
+        else:
+            chunks = (min(max(len(values), 1), _CHUNK), *values.shape[1:])
+            self._arrays[name] = self._group.create_array(
+                name, data=values, chunks=chunks, compressors=ZstdCodec(level=1)
+            )

@@ -99,8 +99,7 @@ def _link(ledger: Ledger, settings: Settings, rows: Rows, movie: Movie | None, p
             gaps: list[float] = []
             write_cells(folder.cells_path, rows(record, gaps))
             record |= {"steps_not_proven_optimal": int(np.count_nonzero(gaps)), "largest_optimality_gap": max(gaps)}
-            labels = f"../{folder.labels_path.name}/0" if folder.labels_path.exists() else None
-            write_geff(folder.graph_path, pd.read_parquet(folder.cells_path), ledger.run["input"]["calibrated"], labels)
+            write_geff(folder.graph_path, folder, ledger.run)
         if any(gaps):
             say(f"{np.count_nonzero(gaps)} steps are valid but not proven optimal (gap {max(gaps):.3g}).", progress)
     if not folder.report_path.exists():
