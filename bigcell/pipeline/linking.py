@@ -41,8 +41,16 @@ def leave_untracked(ledger: Ledger) -> None:
         ledger.save(finished=True)
 
 
-def link_labels(ledger: Ledger, settings: Settings, movie: Movie | None, progress: bool) -> None:
-    """`movie` is for the report's picture."""
+def link_labels(
+    ledger: Ledger,
+    settings: Settings,
+    movie: Movie | None,
+    progress: bool,
+    ready: Callable[[int], object] = lambda t: None,
+) -> None:
+    """`movie` is for the report's picture. `ready(t)` returns once frame t's labels and record are final."""
+    for t in range(*ledger.run["frames"]):
+        ready(t)
     folder, frames, voxel_size = ledger.folder, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"]
     segmented = ledger.run["stages"][labelling.STAGE]["depends_on"]
     field = (np.array(segmented["roi"]).T - [[0], [1]]) * np.array(voxel_size)

@@ -23,7 +23,7 @@ class Patches:
 
     store: LabelStore
     folder: Path
-    map: Mapper
+    map: Mapper = map
 
     def apply(self, t: int, voxels: Voxels, before: NDArray[Any], after: NDArray[Any]) -> None:
         """At most once per frame."""
@@ -31,6 +31,10 @@ class Patches:
         with replacing(self.folder / f"{t:06}.npz") as path:
             np.savez_compressed(path, voxels=voxels, before=before)
         self._set(t, voxels, after)
+
+    def forget(self, t: int) -> None:
+        """For a frame whose labels are written anew or cleared."""
+        (self.folder / f"{t:06}.npz").unlink(missing_ok=True)
 
     def undo_all(self) -> None:
         for path in sorted(self.folder.glob("[0-9]*.npz")):
