@@ -67,9 +67,10 @@ class Movie:
     def unit(self) -> str:
         return "µm" if self.calibrated else "pixels"
 
-    def read(self, t: int, box: tuple[slice, ...] = (slice(None),) * 3) -> NDArray[Any]:
-        """A Z, Y, X box of one frame."""
-        wanted: dict[str, int | slice] = {"T": t, "C": self.channel, **dict(zip("ZYX", box, strict=True))}
+    def read(self, t: int, box: tuple[slice, ...] = (slice(None),) * 3, channel: int | None = None) -> NDArray[Any]:
+        """A Z, Y, X box of one frame, from the channel with the nuclei unless another is given."""
+        channel = self.channel if channel is None else channel
+        wanted: dict[str, int | slice] = {"T": t, "C": channel, **dict(zip("ZYX", box, strict=True))}
         try:
             voxels = np.asarray(self.stored.array[tuple(wanted.get(axis, 0) for axis in self.axes)], self.dtype)
         except (BigcellError, MemoryError):

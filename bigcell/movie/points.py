@@ -1,26 +1,24 @@
-"""Tables of points (id, t, z, y, x), as people and spreadsheets save them."""
+"""Tables of points (id, t, z, y, x), from a spreadsheet or from another program's lineage."""
 
-import csv
-import gzip
-import io
-import re
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bigcell.errors import InputError
+from bigcell.movie.lineages import Lineage, is_geff, is_trackmate, read_geff, read_trackmate
 from bigcell.settings import Span
+from bigcell.text import TEXT_SUFFIXES, numbers, pick_columns, plain_name, read_table
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
-_NEEDED, _WHOLE = ("id", "t", "y", "x"), ("id", "t", "parent")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
+_WHOLE, _IF_EMPTY = ("id", "t", "parent"), {"radius": np.nan, "parent": -1}
 _LAYOUT = "The table needs the columns id, t, z, y and x, with positions in micrometres."
 
 
 def is_table(source: object) -> bool:
     if isinstance(source, str | Path):
-        return str(source).lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
+        path = Path(source).expanduser()
+        return path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) or is_trackmate(path) or is_geff(path)
     return isinstance(source, pd.DataFrame)
 
 
@@ -29,83 +27,58 @@ def read_points(
 ) -> pd.DataFrame:
     """Columns id, t, z, y, x and radius (NaN if unknown), and parent if asked for, in order of t.
 
-    The whole table is checked, and then only the rows within `frames` are kept.
+    `source` is a table, a TrackMate XML file or a GEFF graph. All of it is checked, and then only the rows within
+    `frames` are kept.
     """
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
-    try:
-        table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source).expanduser())
-    except InputError:
-        raise
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"{name} cannot be read as a table ({str(error).strip()}). {_LAYOUT}") from None
-    table = table.rename(columns=_plain_name)
-    wanted = [*_NEEDED, "z", "radius", *["parent"] * with_parents]
-    for column in wanted:
-        found = list(table.columns).count(column)
-        if found > 1 or (not found and column not in ("z", "radius")):
-            raise InputError(f"{name} has {'several columns' if found else 'no column'} {column!r}. {_LAYOUT}")
-    table = table[[column for column in wanted if column in table]].reindex(columns=wanted).dropna(how="all")
+    table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source).expanduser(), with_parents)
+    needed = ["id", "t", "y", "x", *["parent"] * with_parents]
+    table = pick_columns(name, table.rename(columns=plain_name), needed, ["z", "radius"], _LAYOUT)
     if table["z"].isna().all():
         table["z"] = 0.0
-    points = pd.DataFrame({column: _numbers(name, column, table[column]) for column in wanted})
+    columns = ["id", "t", "y", "x", "z", "radius", *["parent"] * with_parents]
+    points = pd.DataFrame({c: numbers(name, table[c], c in _WHOLE, _IF_EMPTY.get(c)) for c in columns})
     _check(name, points)
     start, stop = frames or (None, None)
     points = points[(points["t"] >= (start or 0)) & (points["t"] < (stop or np.inf))]
     return points.sort_values(["t", "id"], ignore_index=True)
 
 
-def _plain_name(name: object) -> str:
-    """'X (µm)' is x. A name in another unit stays as it is, and so is reported missing."""
-    return re.sub(r"\s*[(\[_]([uµμ]m|microns?|frames?)[)\]]?$", "", str(name).strip().lower())
+def _read_file(path: Path, with_parents: bool) -> pd.DataFrame:
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        if path.suffix.lower() == ".xml" or is_geff(path):
+            lineage = read_geff(path) if is_geff(path) else read_trackmate(path)
+            return _with_parents(path, lineage) if with_parents else lineage[0]
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as a table ({str(error).strip()}). {_LAYOUT}") from None
+    return read_table(path, ("y", "x"), _LAYOUT)
 
 
-def _read_file(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() == ".parquet":
-        return pd.read_parquet(path)
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        text = file.read()
-    for skipped, line in enumerate(islice(io.StringIO(text), 50)):
-        for separator in ",;\t| ":
-            names = next(csv.reader([line.strip("\n")], delimiter=separator, skipinitialspace=True), [])
-            if {"y", "x"} <= set(map(_plain_name, names)):
-                table = pd.read_csv(
-                    io.StringIO(text.split("\n", skipped)[-1]),
-                    sep=separator,
-                    header=None,
-                    dtype=str,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    na_values=["", "NA", "NaN", "nan"],
-                )
-                table.index += skipped + 1
-                return table.iloc[1:].set_axis(table.iloc[0].tolist(), axis="columns")
-    raise InputError(f"No header was found in the first 50 lines of {path}. {_LAYOUT}")
-
-
-def _numbers(name: str, column: str, cells: pd.Series) -> pd.Series:
-    text = cells
-    if not pd.api.types.is_numeric_dtype(cells):
-        text = cells.astype("string").str.strip().str.replace("\u2212", "-")
-        # A comma is a decimal mark only where it cannot be one of thousands.
-        commas = text[text.str.contains(",", na=False)]
-        if column not in _WHOLE and not commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
-            text = text.str.replace(",", ".")
-    if column == "parent":
-        text = text.fillna(-1 if text is cells else "-1")
-    values = pd.to_numeric(text, errors="coerce")
-    floats = values.to_numpy(np.float64, na_value=np.nan)
-    wrong = ~np.isfinite(floats) & (cells.notna() | (column != "radius")).to_numpy()
-    if column in _WHOLE:
-        wrong |= (floats != np.floor(floats)) | (np.abs(floats) >= 2**63)
-    if wrong.any():
-        row = int(wrong.argmax())
-        found = "no value" if pd.isna(cells.iloc[row]) else repr(str(cells.iloc[row]))
-        kind = "a whole number" if column in _WHOLE else "a number, with a point as its decimal mark"
-        raise InputError(f"Line {cells.index[row]} of {name} has {found} for {column}. Make it {kind}.")
-    return values.astype(np.int64) if column in _WHOLE else pd.Series(floats, cells.index)
+def _with_parents(path: Path, lineage: Lineage) -> pd.DataFrame:
+    """The earlier end of a link is the parent, whichever way it was drawn."""
+    points, links = lineage
+    ids = pd.Index(points["id"].astype(np.int64))
+    if not ids.is_unique:
+        raise InputError(f"Two cells in {path} have the id {ids[ids.duplicated()][0]}. Save it again.")
+    rows = ids.get_indexer(links.ravel()).reshape(-1, 2)
+    if (rows < 0).any():
+        raise InputError(f"A link in {path} names the cell {links[rows < 0][0]}, which is not in it. Save it again.")
+    times = points["t"].to_numpy()[rows]
+    if (level := times[:, 0] == times[:, 1]).any():
+        raise InputError(f"In {path}, the cells {links[level][0]} of one frame are linked. Remove that link.")
+    mothers, daughters = np.where(times[:, :1] < times[:, 1:], rows, rows[:, ::-1]).T
+    parents = np.full(len(ids), -1)
+    parents[daughters] = ids[mothers]
+    if (merged := daughters[parents[daughters] != ids[mothers]]).size:
+        raise InputError(
+            f"In {path}, two tracks merge into the cell {ids[merged[0]]} of frame {points['t'].iloc[merged[0]]:g}. "
+            "A cell has one parent: remove one of those links."
+        )
+    return points.assign(parent=parents)
 
 
 def _check(name: str, points: pd.DataFrame) -> None:

@@ -55,6 +55,23 @@ def open_with(source: Any, settings: Settings, needs_z_step: bool = True) -> Mov
     return interpret(name, stored, settings, not isinstance(source, str | os.PathLike), needs_z_step)
 
 
+def reopen(described: dict[str, Any]) -> Movie | None:
+    """The movie that run.json describes under "input", or None if it is gone, has changed, or was not a file."""
+    if "axes" not in described:
+        return None
+    settings = Settings(
+        voxel_size=described["voxel_size"] if described["calibrated"] else None,
+        axes=described["axes"].replace(UNKNOWN_AXIS, ""),
+        channel=described["channel"],
+        position=described["position"],
+    )
+    try:
+        movie = open_with(described["name"], settings)
+    except InputError:
+        return None
+    return movie if movie.fingerprint() == described["fingerprint"] else None
+
+
 def read_source(source: Any) -> tuple[str, Stored]:
     """A name for messages, and what the source holds."""
     if isinstance(source, str | os.PathLike):

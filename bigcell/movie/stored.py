@@ -6,9 +6,6 @@ from typing import Any
 
 UNKNOWN_AXIS = "?"
 
-_MICROMETRES = {"nm": 1e-3, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6, "angstrom": 1e-4}
-_SPELLINGS = {"\\u00b5": "u", "\u00b5": "u", "\u03bc": "u", "meter": "m", "metre": "m", "micron": "um"}
-_SPELLINGS |= {"micro": "u", "nano": "n", "milli": "m", "centi": "c"}
 _AXIS_NAMES = {"T": ("t", "time", "frame"), "C": ("c", "ch", "channel", "s"), "Z": "z", "Y": "y", "X": "x"}
 
 
@@ -28,18 +25,3 @@ class Stored:
 
 def axis_letter(name: Any) -> str:
     return next((a for a, names in _AXIS_NAMES.items() if str(name).lower() in tuple(names)), UNKNOWN_AXIS)
-
-
-def micrometres(length: Any, unit: Any) -> float | None:
-    """None unless this is a positive length in a physical unit."""
-    name = str(unit).strip().lower().removesuffix("s")
-    for spelling, short in _SPELLINGS.items():
-        name = name.replace(spelling, short)
-    if name not in _MICROMETRES or not isinstance(length, int | float) or not 0 < length < float("inf"):
-        return None
-    return length * _MICROMETRES[name]
-
-
-def physical_sizes(lengths: dict[str, tuple[Any, Any]]) -> dict[str, float]:
-    """From (length, unit) by axis, leaving out what is not a length in space."""
-    return {a: size for a, pair in lengths.items() if a in "ZYX" and (size := micrometres(*pair))}

@@ -12,7 +12,8 @@ import zarr
 from numpy.typing import NDArray
 
 from bigcell.errors import InputError
-from bigcell.movie.stored import Stored, axis_letter, physical_sizes
+from bigcell.movie.stored import Stored, axis_letter
+from bigcell.movie.units import physical_sizes
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf")
 # Larger pixels are a drawing program's dots per centimetre, not a calibration.

@@ -7,7 +7,8 @@ import zarr
 from zarr.storage import LocalStore
 
 from bigcell.errors import InputError
-from bigcell.movie.stored import UNKNOWN_AXIS, Stored, axis_letter, physical_sizes
+from bigcell.movie.stored import UNKNOWN_AXIS, Stored, axis_letter
+from bigcell.movie.units import physical_sizes
 
 
 def is_zarr(path: Path) -> bool:
