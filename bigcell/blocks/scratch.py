@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from bigcell.atomic import replacing
 from bigcell.blocks.grid import BlockGrid, Box, Index, behind, box_shape, intersect, relative
@@ -27,13 +27,17 @@ class ScratchArray:
 
     folder: Path
     grid: BlockGrid
-    dtype: type
+    dtype: DTypeLike
     leading: Index = ()
 
     def write(self, index: Index, block: NDArray[Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / f"{_name(index)}.npy") as partial:
             np.save(partial, block)
+
+    def holds(self, box: Box) -> bool:
+        """Whether any block that overlaps `box` was written."""
+        return any((self.folder / f"{_name(index)}.npy").exists() for index in self.grid.indices(box))
 
     def pieces(self, box: Box) -> Iterator[tuple[Index, Box, NDArray[Any]]]:
         """For each written block that overlaps `box`: its index, the overlap within `box`, and its values."""

@@ -13,12 +13,13 @@ from bigcell.blocks.workers import Workers
 from bigcell.segmentation import refine, tasks
 from bigcell.segmentation.flood import BlockGraph
 from bigcell.segmentation.job import FrameJob
+from bigcell.segmentation.measure import Measures, add_blocks
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.nodes import START, Ints
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import PATCH, Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
-from bigcell.segmentation.write import FrameWriter, Painter, add_sums
+from bigcell.segmentation.write import FrameWriter, Light, Painter
 from bigcell.store.folder import remove
 
 # Called with a stage's name and the share of it that has just been done.
@@ -60,8 +61,8 @@ def find_cells(job: FrameJob, levels: Levels, workers: Workers, advance: Advance
 
 def write_cells(
     job: FrameJob, source: Source, merged: Merged, writer: FrameWriter, workers: Workers, advance: Advance
-) -> Ints:
-    """Split what is merged in z, write the labels, and return their sums."""
+) -> Measures:
+    """Split what is merged in z, write the labels, and measure them."""
     moved = _split(job, merged, workers)
     numbers = np.arange(max(len(merged.cells), moved[:, 0].max(initial=0) + 1), dtype=np.int32)
     moved_in = _by_block(job.nodes.grid, moved[:, 1:])
@@ -73,12 +74,15 @@ def write_cells(
             job.notes(name).write(index, {"table": numbers[table], "moved": rows})
         paint = partial(tasks.paint_block, job, source.roi, source if source.mask else None, name)
         local = source.mask is not None and not source.on_disk
-        sums = write_finest(writer, paint, name, int(numbers.max()), workers, advance, local)
-        if sums[:, 0].all():
+        light = partial(tasks.light_block, job, source.roi, None if job.copied else source)
+        count, channels = int(numbers.max()), len(source.movie.channels)
+        measures = write_finest(writer, paint, light, name, count, channels, workers, advance, local)
+        present = measures.sums[:, 0] > 0
+        if present.all():
             break
-        numbers[1:] = np.cumsum(sums[:, 0] > 0) * (sums[:, 0] > 0)
+        numbers[1:] = np.cumsum(present) * present
     write_pyramid(writer, workers)
-    return sums
+    return measures
 
 
 def measure_brightness(
@@ -105,17 +109,19 @@ def measure_brightness(
 def write_finest(
     writer: FrameWriter,
     paint: Painter,
+    light: Light | None,
     name: str,
     count: int,
+    channels: int,
     workers: Workers,
     advance: Advance,
     local: bool,
-) -> Ints:
+) -> Measures:
     notes, blocks = Notes(writer.folder / "notes" / f"write-{name}"), writer.grid(0)
     if not notes.folder.exists():
         writer.store.clear_frame(writer.t)  # of what an attempt with other blocks left
-    workers.run(partial(writer.write_finest, paint), blocks, notes, partial(advance, "write"), local)
-    return add_sums(map(notes.read, blocks.indices()), count)
+    workers.run(partial(writer.write_finest, paint, light), blocks, notes, partial(advance, "write"), local)
+    return add_blocks(map(notes.read, blocks.indices()), count, channels)
 
 
 def write_pyramid(writer: FrameWriter, workers: Workers) -> None:

@@ -16,7 +16,8 @@ from bigcell.errors import InputError
 from bigcell.movie.movie import Movie
 from bigcell.pipeline.frame import write_finest, write_pyramid
 from bigcell.progress import progress_bar
-from bigcell.segmentation.write import FrameWriter, Labels
+from bigcell.segmentation.measure import Labels
+from bigcell.segmentation.write import FrameWriter
 from bigcell.store.folder import remove
 from bigcell.store.frames import FrameRecord, FrameRecords
 from bigcell.store.labels import LabelStore
@@ -55,9 +56,13 @@ def import_labels(
             workers.run(partial(_list_values, movie, t, blocks), blocks, notes, local=local)
             values = np.unique(np.concatenate([[0], *(notes.read(index)["values"] for index in blocks.indices())]))
             paint = partial(_renumber, movie, t, values)
-            sums = write_finest(writer, paint, "imported", len(values) - 1, workers, lambda stage, share: None, local)
+            found = write_finest(
+                writer, paint, None, "imported", len(values) - 1, 0, workers, lambda stage, share: None, local
+            )
             write_pyramid(writer, workers)
-            records.write(t, FrameRecord(sums, np.zeros(0, np.float32), np.zeros((0, 0, 0), np.uint8), {}))
+            records.write(
+                t, FrameRecord(*vars(found).values(), np.zeros(0, np.float32), np.zeros((0, 0, 0), np.uint8), {})
+            )
             remove(scratch / str(t))
             bar.update(size)
 

@@ -22,7 +22,7 @@ from bigcell.segmentation.job import Model
 from bigcell.segmentation.source import Source, within
 from bigcell.settings import Settings
 from bigcell.store.folder import Folder, remove
-from bigcell.store.labels import CHUNK, LabelStore
+from bigcell.store.labels import LabelStore
 from bigcell.version import __version__
 
 STAGE = "segment"
@@ -90,8 +90,7 @@ def update_labels(plan: Plan, described: dict[str, Any], ledger: Ledger, workers
             _scratch(folder, settings.scratch),
         )
         ledger.start_over(described, plan.frames)
-        chunk = tuple(min(c, n + n % 2) for c, n in zip(CHUNK, settings.block or CHUNK, strict=True))
-        LabelStore.create(folder.labels_path, movie.shape, movie.voxel_size, movie.calibrated, chunk)
+        LabelStore.create(folder.labels_path, movie.shape, movie.voxel_size, movie.calibrated)
     elif ledger.is_done(STAGE, depends_on) and all(map(folder.records.has, plan.frames)):
         say("The labels are up to date.", progress)
         ledger.save(input=described)

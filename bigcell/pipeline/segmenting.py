@@ -1,6 +1,7 @@
 """Segments the frames of a movie, several at a time."""
 
 import math
+import uuid
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
@@ -125,11 +126,12 @@ class Segmentation:
 
         job = draft.job
         writer = FrameWriter(self.store, t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
-        sums = write_cells(job, self.source, draft.merged, writer, self.workers, advance)
-        centres = sums[:, 1:] / sums[:, :1] - corner(self.source.roi)
+        measures = write_cells(job, self.source, draft.merged, writer, self.workers, advance)
+        centres = measures.sums[:, 1:] / measures.sums[:, :1] - corner(self.source.roi)
         brightness = measure_brightness(job, centres, draft.surveyed.levels, self.workers)
         step = np.array(draft.surveyed.thumbnail_step)
         facts: dict[str, Any] = {
+            "made": uuid.uuid4().hex,
             "diameter": draft.diameter,
             "next_diameter": following,
             "model_step": job.grid.step,
@@ -138,7 +140,7 @@ class Segmentation:
             "thumbnail_voxel_size": (step * self.voxel_size).tolist(),
             "thumbnail_origin": ((corner(self.source.roi) + (step - 1) / 2) * self.voxel_size).tolist(),
         }
-        self.records.write(t, FrameRecord(sums, brightness, draft.surveyed.thumbnail, facts))
+        self.records.write(t, FrameRecord(*vars(measures).values(), brightness, draft.surveyed.thumbnail, facts))
 
     @property
     def voxel_size(self) -> tuple[float, ...]:
@@ -147,7 +149,9 @@ class Segmentation:
     def _job(self, t: int, grid: ModelGrid, purpose: str) -> FrameJob:
         voxels = block_voxels(self.settings)
         folder = self.scratch / str(t) / f"{purpose}-{tokenize(asdict(grid), voxels, self.settings.block)[:12]}"
-        return FrameJob(t, grid, self.model, folder, self.source.movie.chunks, voxels, self.settings.block)
+        movie = self.source.movie
+        copied = (movie.dtype.name,) * len(movie.channels)
+        return FrameJob(t, grid, self.model, folder, movie.chunks, voxels, self.settings.block, copied)
 
     def _draft(self, t: int, diameter: float, advance: Advance) -> _Draft:
         job = self._job(t, ModelGrid.fit(self.source.shape, self.voxel_size, diameter, self.model.settings), "cells")

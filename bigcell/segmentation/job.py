@@ -47,6 +47,10 @@ class FrameJob:
     chunks: Index  # of the source
     voxels: int  # per block
     block: Index | None  # the user's, in input voxels
+    copied: tuple[str, ...] = ()  # the type of each channel, if the survey keeps them for measuring
+
+    def copy_of(self, channel: int) -> ScratchArray:
+        return ScratchArray(self.folder / f"channel{channel}", self.survey_blocks, self.copied[channel])
 
     @property
     def survey_blocks(self) -> BlockGrid:

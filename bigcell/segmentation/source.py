@@ -1,6 +1,6 @@
 """The voxels that are segmented: a region of the movie, cleaned up and masked if the user asked for that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,11 +49,19 @@ class Source:
     @property
     def on_disk(self) -> bool:
         """Whether workers elsewhere can read it for themselves."""
-        return all(movie.stored.paths for movie in (self.movie, self.mask) if movie)
+        return all(movie.on_disk for movie in (self.movie, self.mask) if movie)
 
-    def read(self, t: int, box: Box) -> NDArray[Any]:
-        in_movie = shift(box, corner(self.roi))
-        voxels = self._cleaned(t, in_movie) if self.median or self.background else self.movie.read(t, in_movie)
+    def raw(self, t: int, box: Box, channel: int | None = None) -> NDArray[Any]:
+        """As stored. By default, the channel with the nuclei."""
+        movie = self.movie if channel is None else replace(self.movie, channel=channel)
+        return movie.read(t, shift(box, corner(self.roi)))
+
+    def read(self, t: int, box: Box, raw: NDArray[Any] | None = None) -> NDArray[Any]:
+        """`raw` spares a second reading, if the caller has it."""
+        if self.median or self.background:
+            voxels = self._cleaned(t, shift(box, corner(self.roi)))
+        else:
+            voxels = self.raw(t, box) if raw is None else raw
         # Zeros are what fused views are padded with, so they count for nothing in the survey.
         return voxels if self.mask is None else np.where(self.allowed(t, box), voxels, voxels.dtype.type(0))
 

@@ -1,17 +1,23 @@
 """What a worker does with one block in each stage: read a window, call a kernel, store the result."""
 
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 from scipy import ndimage
 
-from bigcell.blocks.grid import Box, Index, box_shape, corner, expand, intersect, relative
+from bigcell.blocks.grid import BlockGrid, Box, Index, box_shape, corner, expand, intersect, relative
 from bigcell.blocks.scratch import Arrays
 from bigcell.segmentation import refine, survey
 from bigcell.segmentation.job import FrameJob
+from bigcell.segmentation.measure import Labels
 from bigcell.segmentation.nodes import START, STOP, Nodes, look_up
 from bigcell.segmentation.outline import draw_outlines, model_window
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.thumbnail import ThumbnailGrid
-from bigcell.segmentation.write import Labels
 
 # Most of a cut nucleus's voxels reach its seed within this, and so need no node of their own in the merge.
 _FLOOD_HALO = (2, 4, 4)
@@ -19,7 +25,12 @@ _AROUND = 0.5 * np.concatenate([np.eye(3), -np.eye(3)])
 
 
 def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: bool, index: Index) -> Arrays:
-    raw = source.read(job.t, job.survey_blocks.box(index))
+    box, digest = job.survey_blocks.box(index), xxhash.xxh3_64()
+    for channel, voxels in _read_channels(source, job.t, box, digest):
+        if keep and job.copied and voxels.any():
+            job.copy_of(channel).write(index, voxels)
+        if channel == source.movie.channel:
+            raw = source.read(job.t, box, voxels)
     binned = survey.bin_voxels(raw, job.grid.bins)
     means, tiles = survey.describe_tiles(binned)
     if keep and means.any():
@@ -32,7 +43,22 @@ def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: 
         "tiles": survey.sample_tiles(tiles, start, job.grid.binned_shape),
         "piece": piece,
         "start": piece_start,
+        "checksum": np.frombuffer(digest.digest(), np.uint8),
     }
+
+
+def checksum_block(source: Source, t: int, blocks: BlockGrid, index: Index) -> Arrays:
+    """What the survey would note of these voxels."""
+    digest = xxhash.xxh3_64()
+    deque(_read_channels(source, t, blocks.box(index), digest), maxlen=0)
+    return {"checksum": np.frombuffer(digest.digest(), np.uint8)}
+
+
+def _read_channels(source: Source, t: int, box: Box, digest: Any) -> Iterator[tuple[int, NDArray[Any]]]:
+    for channel in range(len(source.movie.channels)):
+        voxels = np.ascontiguousarray(source.raw(t, box, channel))
+        digest.update(voxels)
+        yield channel, voxels
 
 
 def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
@@ -111,9 +137,19 @@ def paint_block(job: FrameJob, roi: Box, masked: Source | None, tables: str, box
         labels = draw_outlines(coarse, job.maps.read(window, (0,)), job.grid, local, job.model.settings.thresholds.mask)
     if masked:
         labels *= masked.allowed(job.t, local)
-    if overlap != box:
-        labels = np.pad(
-            labels,
-            [(p.start, n - p.stop) for p, n in zip(relative(overlap, box), box_shape(box), strict=True)],
-        )
-    return labels
+    return _padded(labels, overlap, box)
+
+
+def light_block(job: FrameJob, roi: Box, source: Source | None, box: Box) -> NDArray[Any]:
+    """Every channel of a box of the movie's own grid: from the survey's copy, or else read again."""
+    overlap = intersect(box, roi)
+    local = relative(overlap, roi)
+    channels = [source.raw(job.t, local)] if source else [job.copy_of(c).read(local) for c in range(len(job.copied))]
+    return _padded(np.stack(channels) if len(channels) > 1 else channels[0][None], overlap, box)
+
+
+def _padded(values: NDArray[Any], held: Box, box: Box) -> NDArray[Any]:
+    if held == box:
+        return values
+    widths = [(p.start, n - p.stop) for p, n in zip(relative(held, box), box_shape(box), strict=True)]
+    return np.pad(values, [(0, 0)] * (values.ndim - 3) + widths)

@@ -14,6 +14,8 @@ from bigcell.atomic import replacing
 @dataclass(frozen=True)
 class FrameRecord:
     sums: NDArray[np.int64]  # a row for each label from 1: its voxels, and the sums of their z, y and x indices
+    bounds: NDArray[np.int32]  # for each label: its first z, y and x index, then its last
+    light: NDArray[np.float64]  # for each label and channel: the sum and the maximum. Label movies have no channels
     # These two are empty if there was no image.
     brightness: NDArray[np.float32]  # for each label, with a typical nucleus at 1
     thumbnail: NDArray[np.uint8]  # Z, Y, X
@@ -41,12 +43,11 @@ class FrameRecords:
     def write(self, t: int, record: FrameRecord) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(t)) as partial:
-            facts = json.dumps(record.facts)
-            np.savez(partial, sums=record.sums, brightness=record.brightness, thumbnail=record.thumbnail, facts=facts)
+            np.savez(partial, **vars(record) | {"facts": json.dumps(record.facts)})
 
     def read(self, t: int) -> FrameRecord:
         with np.load(self._path(t)) as file:
-            return FrameRecord(file["sums"], file["brightness"], file["thumbnail"], json.loads(file["facts"].item()))
+            return FrameRecord(**dict(file) | {"facts": json.loads(file["facts"].item())})
 
     def count(self, t: int) -> int:
         with np.load(self._path(t)) as file:
