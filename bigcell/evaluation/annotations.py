@@ -18,6 +18,8 @@ from bigcell.movie.tiff_reader import read_tiff
 from bigcell.settings import Settings
 from bigcell.simulation.movie import LABELS, TRUTH
 from bigcell.store.folder import Folder
+from bigcell.store.geometry import Geometry
+from bigcell.store.lazy import renumbered_labels
 from bigcell.store.result import Result
 
 Reader = Callable[[], NDArray[Any]]  # Z, Y, X labels
@@ -31,6 +33,7 @@ class Annotation:
     outlines: Mapping[tuple[int, int | None], Reader] = field(default_factory=dict)  # by frame and plane
     complete: bool = True  # whether `outlines` holds every nucleus
     tracked: bool = True
+    grid: tuple[Geometry, tuple[int, ...]] | None = None  # a result's voxels: where they lie, and their Z, Y, X shape
 
 
 def read_annotation(source: Any, axes: str | None = None) -> Annotation:
@@ -45,6 +48,8 @@ def read_annotation(source: Any, axes: str | None = None) -> Annotation:
             return _result(Result(path))
         if (path / TRUTH).is_file():
             return _simulation(path) if (path / LABELS).is_dir() else _points(path / TRUTH)
+        if (path / "res_track.txt").is_file():
+            return _submission(path)
         if (path / "man_track.txt").is_file():
             path = path.parent
         if (path / "TRA").is_dir() or (path / "SEG").is_dir():
@@ -75,28 +80,39 @@ def _simulation(path: Path) -> Annotation:
 
 
 def _result(result: Result) -> Annotation:
-    cells, rejected = result.cells[~result.cells["rejected"]], result.cells[result.cells["rejected"]]
+    cells = result.cells[~result.cells["rejected"]]
     if not result.labels_path.exists():
         return Annotation(range(result.cells["t"].min(), result.cells["t"].max() + 1), cells.drop(columns="label"))
-    movie = open_with(result.labels_path, Settings(), needs_z_step=False)
+    labels = renumbered_labels(result, "label")[0]
+    return _with_masks(
+        range(*result.run["frames"]),
+        labels.__getitem__,
+        cells=cells,
+        tracked="track" in result.run["stages"],
+        grid=(Geometry.of(result.run), labels.shape[1:]),
+    )
 
-    def read(t: int) -> NDArray[Any]:
-        labels = movie.read(t)
-        return np.where(np.isin(labels, rejected.loc[rejected["t"] == t, "label"]), 0, labels)
 
-    return _with_masks(range(*result.run["frames"]), read, cells=cells, tracked="track" in result.run["stages"])
-
-
-def _challenge(path: Path) -> Annotation:
+def _numbered(path: Path, pattern: str) -> dict[tuple[int, ...], Reader]:
     def read(file: Path) -> NDArray[Any]:
         stored = read_tiff(file)
         return np.array(stored.array[(slice(None),) * len(stored.axes)], ndmin=3)
 
-    def numbered(pattern: str) -> dict[tuple[int, ...], Reader]:
-        return {tuple(map(int, re.findall(r"\d+", f.stem))): partial(read, f) for f in sorted(path.glob(pattern))}
+    return {tuple(map(int, re.findall(r"\d+", f.stem))): partial(read, f) for f in sorted(path.glob(pattern))}
 
-    markers = {t: reader for (t, *_), reader in numbered("TRA/man_track[0-9]*.tif*").items()}
-    outlines = {(t, z[0] if z else None): reader for (t, *z), reader in numbered("SEG/man_seg*[0-9].tif*").items()}
+
+def _submission(path: Path) -> Annotation:
+    masks = {t: reader for (t, *_), reader in _numbered(path, "mask[0-9]*.tif*").items()}
+    if not masks or len(masks) <= max(masks):
+        raise InputError(f"{path} needs a maskT.tif for every frame from 0. Export it again.")
+    return _with_masks(range(len(masks)), lambda t: masks[t](), cells=_challenge_cells(path / "res_track.txt"))
+
+
+def _challenge(path: Path) -> Annotation:
+    markers = {t: reader for (t, *_), reader in _numbered(path, "TRA/man_track[0-9]*.tif*").items()}
+    outlines = {
+        (t, z[0] if z else None): reader for (t, *z), reader in _numbered(path, "SEG/man_seg*[0-9].tif*").items()
+    }
     times = [*markers, *(t for t, _ in outlines)]
     if not times:
         raise InputError(f"{path} has no TRA/man_trackT.tif and no SEG/man_segT.tif. Give a folder such as 01_GT.")

@@ -1,16 +1,18 @@
 """Every score that a result and its truth allow."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bigcell.errors import InputError
+from bigcell.errors import BigcellWarning, InputError
 from bigcell.evaluation.annotations import Annotation
 from bigcell.evaluation.graphs import Pairs, match_points, score_graphs
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.progress import progress_bar
+from bigcell.store.geometry import Geometry
 
 _IOUS = (0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -27,6 +29,8 @@ def compare(result: Annotation, truth: Annotation, within: float, progress: bool
         scores = _compare_masks(result, truth, frames, tracked, progress)
     elif result.cells is not None and truth.cells is not None and "x" in result.cells and "x" in truth.cells:
         found, true = (cells[cells["t"].isin(frames)] for cells in (result.cells, truth.cells))
+        if result.grid and not truth.grid:
+            true = _with_origin(true, *result.grid, within)
         scores = score_graphs(found, true, match_points(found, true, within), tracked)
     else:
         raise InputError("One side has only masks and the other only points. Run `bigcell track` on the masks first.")
@@ -34,6 +38,21 @@ def compare(result: Annotation, truth: Annotation, within: float, progress: bool
         if "SEG" in scores and partner in scores:
             scores[name] = (scores["SEG"] + scores[partner]) / 2
     return scores
+
+
+def _with_origin(points: pd.DataFrame, geometry: Geometry, shape: tuple[int, ...], within: float) -> pd.DataFrame:
+    """TrackMate counts from the first voxel. Points are taken so if they lie in the movie only when so taken."""
+    t, given, margin = points["t"].to_numpy(), points[list("zyx")].to_numpy(), within / geometry.voxel_size
+
+    def inside(positions: NDArray[np.float64]) -> NDArray[np.bool_]:
+        voxels = geometry.to_voxels(t, positions)
+        return np.all((voxels > -margin) & (voxels < shape + margin), axis=1)
+
+    moved = given + geometry.origin(t)
+    if inside(given).all() or not inside(moved).all():
+        return points
+    warnings.warn("The true points count from the first voxel, so the movie's origin was added.", BigcellWarning, 4)
+    return points.assign(**dict(zip("zyx", moved.T, strict=True)))
 
 
 def _compare_masks(

@@ -1,5 +1,6 @@
 """The lineage as a GEFF graph. Plain zarr writes it, since the geff package holds a whole graph in memory."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,35 +11,48 @@ import zarr
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
 
+from bigcell.exports.counting import counted
 from bigcell.store.batches import kept_cells, value_range
 from bigcell.store.folder import Folder, remove
 from bigcell.store.geometry import Geometry
+from bigcell.store.selection import Selection
 
 _CHUNK = 2**18  # rows
 
 
 def write_geff(path: Path, folder: Folder, run: dict[str, Any]) -> None:
     """A result's own graph, which leaves the measurements to cells.parquet. The caller holds the folder."""
-    labels = f"../{folder.labels_path.name}/0" if folder.labels_path.exists() else None
-    columns = ["id", "parent", "confidence", "t", "z", "y", "x", "volume", "track", *["label"] * bool(labels)]
-    partial = path.with_name(f".{path.name}.partial")
+    columns = ["id", "parent", "confidence", "t", "z", "y", "x", "volume", "track", "label"]
+    partial = path.with_name(f".partial.{path.name}")
     remove(partial)
-    write_graph(partial, kept_cells(folder.cells_path, columns), folder, run, labels)
+    _write_graph(partial, kept_cells(folder.cells_path, columns), folder, run, {"tracklet": "track"})
     remove(path)
     partial.rename(path)
 
 
-def write_graph(
-    path: Path, batches: Iterable[pd.DataFrame], folder: Folder, run: dict[str, Any], labels: str | None
+def write(path: Path, selection: Selection, progress: bool) -> None:
+    """GEFF's tracklets are maximal and its lineages connected, which a choice of frames can spoil."""
+    pieces, roles = selection.pieces, {}
+    if not (pieces["daughters"] == 1).any():
+        roles["tracklet"] = "track"
+    if selection.frames.start == selection.all_frames.start:
+        roles["lineage"] = "lineage"
+    batches = counted(selection.batches(of_track=["lineage", "generation"]), selection, progress)
+    _write_graph(path, batches, selection.folder, selection.run, roles)
+
+
+def _write_graph(
+    path: Path, batches: Iterable[pd.DataFrame], folder: Folder, run: dict[str, Any], roles: dict[str, str]
 ) -> None:
-    """Every column becomes a property. `labels` is the path of the label array, relative to `path`."""
+    """Every column becomes a property."""
+    labelled = folder.labels_path.exists()
     dtype = np.int64 if value_range(folder.cells_path, "id")[0] < 0 else np.uint64
     root = zarr.create_group(path, zarr_format=3)
     nodes, edges = _Table(root.create_group("nodes")), _Table(root.create_group("edges"))
-    ends = []
+    unwanted, ends = ["id", "parent", "confidence", *["label"] * (not labelled)], []
     for cells in batches:
         links = cells.loc[cells["parent"] != -1, ["parent", "id", "confidence"]]
-        nodes.append(cells["id"].to_numpy().astype(dtype), cells.drop(columns=["id", "parent", "confidence"]))
+        nodes.append(cells["id"].to_numpy().astype(dtype), cells.drop(columns=unwanted))
         edges.append(links[["parent", "id"]].to_numpy().astype(dtype), links[["confidence"]])
         if len(cells):
             ends += [cells[list("tzyx")].min(), cells[list("tzyx")].max()]
@@ -48,10 +62,15 @@ def write_graph(
         "axes": _axes(run, pd.DataFrame(ends)),
         "node_props_metadata": nodes.finish(),
         "edge_props_metadata": edges.finish(),
-        "track_node_props": {"tracklet": "track"} | ({"lineage": "lineage"} if "lineage" in cells else {}),
-        # Readers differ in which of the two names of the label property they know.
-        "related_objects": labels and [{"type": "labels", "path": labels, "node_prop": "label", "label_prop": "label"}],
+        "track_node_props": roles or None,
+        "related_objects": [_labels(folder.labels_path / "0", path)] if labelled else None,
     }
+
+
+def _labels(labels: Path, graph: Path) -> dict[str, str]:
+    way = Path(os.path.relpath(labels, graph)) if labels.drive == graph.drive else labels
+    # Readers differ in which of the two names of the label property they know.
+    return {"type": "labels", "path": way.as_posix(), "node_prop": "label", "label_prop": "label"}
 
 
 def _axes(run: dict[str, Any], ends: pd.DataFrame) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -14,8 +15,7 @@ def kept_cells(path: Path, columns: Sequence[str] | None = None, frames: range |
     with pq.ParquetFile(path) as file:
         names = list(columns or (name for name in file.schema.names if name != "rejected"))
         yield file.schema_arrow.empty_table().select(names).to_pandas()
-        for group in range(file.num_row_groups):
-            times = file.metadata.row_group(group).column(file.schema.names.index("t")).statistics
+        for group, times in _statistics(file.metadata, "t").items():
             if frames is not None and (times.max < frames.start or times.min >= frames.stop):
                 continue
             for batch in file.iter_batches(_ROWS, [group], list({*names, "t", "rejected"}), use_threads=False):
@@ -27,7 +27,11 @@ def kept_cells(path: Path, columns: Sequence[str] | None = None, frames: range |
 
 def value_range(path: Path, column: str) -> tuple[int, int]:
     """The least and the greatest value, from the file's footer; zeros if it has no rows."""
-    metadata = pq.read_metadata(path)
-    index = metadata.schema.names.index(column)
-    groups = [metadata.row_group(group).column(index).statistics for group in range(metadata.num_row_groups)]
+    groups = _statistics(pq.read_metadata(path), column).values()
     return min((group.min for group in groups), default=0), max((group.max for group in groups), default=0)
+
+
+def _statistics(metadata: pq.FileMetaData, column: str) -> dict[int, Any]:
+    """By row group, for those that have rows."""
+    index, groups = metadata.schema.names.index(column), map(metadata.row_group, range(metadata.num_row_groups))
+    return {number: group.column(index).statistics for number, group in enumerate(groups) if group.num_rows}
