@@ -1,23 +1,25 @@
 """The second half of a job: brings a folder's table, graph and report up to date."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import json
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.system import CPU_COUNT
 
+from bigcell.curation.corrections import KEPT_NAME, MISSED, Corrections, listed
+from bigcell.curation.curator import Curator, CuratorMemory
+from bigcell.errors import BigcellWarning
 from bigcell.movie.movie import Movie
-from bigcell.pipeline import labelling
+from bigcell.movie.sources import reopen
+from bigcell.pipeline.checkpoints import Checkpoints
 from bigcell.pipeline.ledger import Ledger
-from bigcell.pipeline.tables import FrameCells, point_cells, segmented_cells, tracked_rows, untracked_rows
-from bigcell.progress import say
-from bigcell.repair.mend import Mender
+from bigcell.pipeline.tables import FrameCells, Frames, PointFrames, SegmentedFrames
+from bigcell.progress import progress_bar, say
 from bigcell.settings import Settings
-from bigcell.store.cells import Columns, write_cells
+from bigcell.store.cells import FIRST_MISSED_ID, as_table, write_cells
 from bigcell.store.folder import Folder, remove
 from bigcell.store.labels import LabelStore
 from bigcell.store.patches import Patches
@@ -25,20 +27,28 @@ from bigcell.tracking.model import SHIPPED_MODEL
 from bigcell.version import __version__
 
 STAGE = "track"
-# Gives each frame's rows; notes what it did in the stage's record, and each step's optimality gap in the list.
-Rows = Callable[[dict[str, Any], list[float]], Iterator[Columns]]
+
+
+def frames_tracked(folder: Folder) -> int:
+    """As of the last checkpoint."""
+    return Checkpoints(folder).tracked
 
 
 def leave_untracked(ledger: Ledger) -> None:
-    """A finished result stays as it is, tracks included. Any other gets a table without links."""
-    folder = ledger.folder
-    if not (ledger.run["finished"] and folder.cells_path.exists()):
-        ledger.run["stages"].pop(STAGE, None)
-        ledger.save(finished=False)
-        remove(folder.report_path, folder.graph_path)
-        with _unpatched(folder, None):
-            write_cells(folder.cells_path, untracked_rows(_cells_of(ledger)))
-        ledger.save(finished=True)
+    """Tracks that were made from these very labels stay. Otherwise the table has no links."""
+    folder, checkpoints = ledger.folder, Checkpoints(ledger.folder)
+    frames = SegmentedFrames(folder, ledger.run, lambda t: None)
+    depends_on = ledger.run["stages"].get(STAGE, {}).get("depends_on", {})
+    depends_on = depends_on | {"time_step": ledger.run["input"].get("time_step")}
+    if not (_is_current(ledger, depends_on, frames, checkpoints)[0] and folder.report_path.exists()):
+        ledger.save(finished=False, stages={name: r for name, r in ledger.run["stages"].items() if name != STAGE})
+        _remove_outputs(folder)
+        checkpoints.clear()
+        patches = Patches(LabelStore.open(folder.labels_path), folder.patches_path)
+        for t in frames.times:
+            patches.put(t, None)
+        write_cells(folder.cells_path, map(as_table, frames.untracked()))
+    ledger.save(finished=True)
 
 
 def link_labels(
@@ -47,71 +57,154 @@ def link_labels(
     movie: Movie | None,
     progress: bool,
     ready: Callable[[int], object] = lambda t: None,
+    corrections: Corrections | None = None,
 ) -> None:
-    """`movie` is for the report's picture. `ready(t)` returns once frame t's labels and record are final."""
-    for t in range(*ledger.run["frames"]):
-        ready(t)
-    folder, frames, voxel_size = ledger.folder, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"]
-    segmented = ledger.run["stages"][labelling.STAGE]["depends_on"]
-    field = (np.array(segmented["roi"]).T - [[0], [1]]) * np.array(voxel_size)
-
-    def rows(record: dict[str, Any], gaps: list[float]) -> Iterator[Columns]:
-        with _unpatched(folder, settings.workers) as patches:
-            tracked = tracked_rows(_cells_of(ledger), len(frames), field, settings, gaps, progress)
-            # Another tool's labels are the user's to keep as they are.
-            if settings.hindsight and segmented["model"]:
-                mender = Mender(patches, voxel_size, 1 + sum(map(folder.records.count, frames)))
-                yield from mender.mend(tracked)
-                record["mended"] = {"joined": mender.joined, "split": mender.split}
-            else:
-                yield from tracked
-
-    _link(ledger, settings, rows, movie, progress)
-
-
-def link_points(ledger: Ledger, points: pd.DataFrame, settings: Settings, progress: bool) -> None:
-    def rows(record: dict[str, Any], gaps: list[float]) -> Iterator[Columns]:
-        return tracked_rows(point_cells(points), points["t"].nunique(), None, settings, gaps, progress)
-
-    _link(ledger, settings, rows, None, progress)
-
-
-def _cells_of(ledger: Ledger) -> Iterable[FrameCells]:
-    return segmented_cells(ledger.folder.records, range(*ledger.run["frames"]), ledger.run["input"]["voxel_size"])
-
-
-@contextmanager
-def _unpatched(folder: Folder, workers: int | None) -> Iterator[Patches]:
-    """Restores the labels to what segmentation found, so that no earlier tracking shows in the next."""
-    with ThreadPoolExecutor(workers or CPU_COUNT) as pool:
-        patches = Patches(LabelStore.open(folder.labels_path), folder.patches_path, pool.map)
-        patches.undo_all()
-        yield patches
-
-
-def _link(ledger: Ledger, settings: Settings, rows: Rows, movie: Movie | None, progress: bool) -> None:
+    """`movie` is the image, if it is open. `ready(t)` returns once frame t's labels and record are final."""
     folder = ledger.folder
+
+    def wait_for(t: int) -> None:
+        if not folder.records.has(t):
+            _remove_outputs(folder)
+        ready(t)
+
+    frames = SegmentedFrames(folder, ledger.run, wait_for)
+    if movie is None and not frames.imported:
+        movie = reopen(ledger.run["input"])
+    _link(ledger, settings, frames, corrections or Corrections.none(), movie, progress)
+
+
+def link_points(
+    ledger: Ledger, points: pd.DataFrame, settings: Settings, progress: bool, corrections: Corrections | None = None
+) -> None:
+    corrections = corrections or Corrections.none()
+    _link(ledger, settings, PointFrames(points, corrections), corrections, None, progress)
+
+
+def _link(
+    ledger: Ledger, settings: Settings, frames: Frames, corrections: Corrections, movie: Movie | None, progress: bool
+) -> None:
+    folder, checkpoints = ledger.folder, Checkpoints(ledger.folder)
     depends_on = {
         "version": __version__,
         "max_distance": settings.max_distance,
         "hindsight": settings.hindsight,
         "tracker": hashlib.sha256((settings.tracker or SHIPPED_MODEL).read_bytes()).hexdigest(),
+        "corrections": corrections.digest(),
+        "time_step": ledger.run["input"].get("time_step"),
     }
-    if ledger.is_done(STAGE, depends_on) and folder.cells_path.exists() and folder.graph_path.exists():
+    corrections.keep_in(folder.path)
+    current, unchanged = _is_current(ledger, depends_on, frames, checkpoints)
+    if current:
         say("The tracks are up to date.", progress)
     else:
         from bigcell.exports.geff import write_geff
 
         with ledger.stage(STAGE, depends_on) as record:
-            remove(folder.report_path, folder.graph_path, folder.cells_path)
-            gaps: list[float] = []
-            write_cells(folder.cells_path, rows(record, gaps))
-            record |= {"steps_not_proven_optimal": int(np.count_nonzero(gaps)), "largest_optimality_gap": max(gaps)}
+            _remove_outputs(folder)
+            job = folder, settings, depends_on, frames, corrections, movie
+            record |= _track(*job, checkpoints, unchanged, progress)
+            write_cells(folder.cells_path, checkpoints.log.tables())
             write_geff(folder.graph_path, folder, ledger.run)
-        if any(gaps):
-            say(f"{np.count_nonzero(gaps)} steps are valid but not proven optimal (gap {max(gaps):.3g}).", progress)
+        if steps := record["steps_not_proven_optimal"]:
+            say(
+                f"{steps} steps are valid but not proven optimal (gap {record['largest_optimality_gap']:.3g}).",
+                progress,
+            )
     if not folder.report_path.exists():
         from bigcell.report.page import write_report
 
         write_report(folder, ledger.run, movie)
     ledger.save(finished=True)
+    if len(corrections):
+        unused = ledger.run["stages"][STAGE]["corrections"]["unused"]
+        say(f"corrections {len(corrections) - len(unused)} in force, kept in {folder.path / KEPT_NAME}", progress)
+        if unused:
+            warnings.warn(f"Some corrections were not used:{listed(unused)}", BigcellWarning, stacklevel=5)
+
+
+def _is_current(
+    ledger: Ledger, depends_on: dict[str, Any], frames: Frames, checkpoints: Checkpoints
+) -> tuple[bool, int]:
+    """Whether the table and the graph are; and how many frames are as tracking last saw them."""
+    folder = ledger.folder
+    done = ledger.is_done(STAGE, depends_on) and len(checkpoints.stamps) == len(frames.times)
+    if not done and STAGE in ledger.run["stages"]:
+        ledger.save(finished=False)
+        _remove_outputs(folder)
+    try:
+        unchanged = checkpoints.unchanged(_stamp(depends_on, frames, t) for t in frames.times)
+    except BaseException:
+        if not ledger.run["finished"]:
+            _remove_outputs(folder)
+        raise
+    return done and unchanged == len(
+        frames.times
+    ) and folder.cells_path.exists() and folder.graph_path.exists(), unchanged
+
+
+def _stamp(depends_on: dict[str, Any], frames: Frames, t: int) -> int:
+    # The time step shows only in the graph and the report.
+    text = json.dumps([depends_on | {"time_step": None}, frames.identity(t)], sort_keys=True)
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
+
+
+def _remove_outputs(folder: Folder) -> None:
+    remove(folder.report_path, folder.graph_path, folder.cells_path)
+
+
+def _track(
+    folder: Folder,
+    settings: Settings,
+    depends_on: dict[str, Any],
+    frames: Frames,
+    corrections: Corrections,
+    movie: Movie | None,
+    checkpoints: Checkpoints,
+    unchanged: int,
+    progress: bool,
+) -> dict[str, Any]:
+    """Fills the log of rows and patches the labels. Gives what there is to note in run.json."""
+    from bigcell.pipeline.tracked import REMEMBERED, Memory, tracked_rows
+    from bigcell.repair.mend import Mender
+
+    memory: Memory = checkpoints.resume(unchanged, REMEMBERED) or Memory(CuratorMemory.of(len(corrections)))
+    curator = Curator(corrections, frames.thickness, _missed_ids(corrections, frames), memory.curator)
+    tracked = checkpoints.tracked
+
+    def found() -> Iterator[FrameCells]:
+        # The stream asks for a frame only when it has given out all that it can, so this is the moment to save it.
+        for t in frames.times[len(checkpoints.stamps) :]:
+            checkpoints.stamps.append(_stamp(depends_on, frames, t))
+            frame = frames.read(t, memory.last_id)
+            memory.last_id += len(frame.rows["id"])
+            yield frame
+            checkpoints.save_if_due(memory, tracked)
+
+    stream, patches, mending = tracked_rows(found(), curator, settings, memory), None, False
+    if isinstance(frames, SegmentedFrames):
+        patches = Patches(LabelStore.open(folder.labels_path), folder.patches_path)
+        # Another tool's labels are the user's to keep as they are.
+        if mending := settings.hindsight and not frames.imported:
+            stream = Mender(patches, frames.ruler, movie, curator, memory.mender).mend(stream)
+    with progress_bar("track", len(frames.times), "frame", progress, tracked) as bar:
+        for t, rows in stream:
+            if patches and not mending:
+                patches.put(t, None)
+            checkpoints.log.append(rows)
+            tracked += 1
+            bar.update()
+    checkpoints.note(tracked)
+    notes: dict[str, Any] = {
+        "steps_not_proven_optimal": memory.steps_not_proven_optimal,
+        "largest_optimality_gap": memory.largest_optimality_gap,
+        "corrections": {"kept": len(corrections), "unused": curator.unused()},
+    }
+    return notes | ({"mended": {"joined": memory.mender.joined, "split": memory.mender.split}} if mending else {})
+
+
+def _missed_ids(corrections: Corrections, frames: Frames) -> np.ndarray:
+    """For each correction, the id that its missed cell would get."""
+    missed, taken = corrections.action == MISSED, frames.own_ids[frames.own_ids >= FIRST_MISSED_ID]
+    ids = np.full(len(corrections), -1)
+    ids[missed] = np.setdiff1d(FIRST_MISSED_ID + np.arange(missed.sum() + len(taken)), taken)[: missed.sum()]
+    return ids

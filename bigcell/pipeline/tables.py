@@ -1,7 +1,7 @@
-"""From what was found in each frame to the rows of cells.parquet, tracked or not."""
+"""What was found in each frame, as rows of cells.parquet that have no links yet."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,95 +9,102 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bigcell.progress import progress_bar
-from bigcell.settings import Settings
-from bigcell.store.cells import Columns
-from bigcell.store.frames import FrameRecords
-from bigcell.tracking.frames import Detections, Thumbnail
+from bigcell.curation.corrections import MISSED, Corrections
+from bigcell.curation.matching import thickness_of
+from bigcell.pipeline import labelling
+from bigcell.store.cells import PLACE, ROW_GROUP, Columns
+from bigcell.store.folder import Folder
+from bigcell.store.frames import FrameRecord
+from bigcell.store.geometry import Geometry
+from bigcell.store.measurements import Ruler
+from bigcell.tracking.frames import Thumbnail
 
 
 @dataclass(frozen=True)
 class FrameCells:
-    detections: Detections
-    labels: NDArray[np.int64]  # 0 where there is no label image
-    volumes: NDArray[np.float64]
-
-    def columns(self, **links: NDArray[Any]) -> Columns:
-        found = self.detections
-        return {
-            "id": found.ids,
-            "t": np.full(len(found.ids), found.t),
-            "label": self.labels,
-            **dict(zip("zyx", found.positions.T.copy(), strict=True)),
-            "volume": self.volumes,
-            **links,
-        }
+    t: int
+    rows: Columns
+    brightness: NDArray[np.float64] | None = None
+    thumbnail: Thumbnail | None = None
+    field: NDArray[np.float64] | None = None
 
 
-def segmented_cells(records: FrameRecords, frames: range, voxel_size: tuple[float, ...]) -> Iterator[FrameCells]:
-    """Ids count from 1, in order of frame and label."""
-    last_id = 0
-    for t in frames:
-        record = records.read(t)
-        labels, volumes = np.arange(1, len(record.sums) + 1), record.volumes(voxel_size)
+class SegmentedFrames:
+    """Ids count from 1, in order of frame and label. `ready(t)` returns once frame t's labels and record are final."""
+
+    def __init__(self, folder: Folder, run: dict[str, Any], ready: Callable[[int], object]) -> None:
+        segmented = run["stages"][labelling.STAGE]["depends_on"]
+        self.times = range(*run["frames"])
+        self.ruler = Ruler(Geometry.of(run), np.array(segmented["roi"]).T - [[0], [1]])
+        self.thickness = thickness_of(run["input"], np.zeros(0))
+        self.own_ids = np.zeros(0, np.int64)
+        self.imported = not segmented["model"]
+        self._records, self._ready = folder.records, ready
+
+    def identity(self, t: int) -> object:
+        """Changes whenever what `read` gives may have."""
+        self._ready(t)
+        geometry = self.ruler.geometry
+        return t, self._records.facts(t).get("made"), geometry.origin(t).tolist(), geometry.voxel_size.tolist()
+
+    def read(self, t: int, last_id: int) -> FrameCells:
+        record, geometry = self._records.read(t), self.ruler.geometry
         thumbnail = brightness = None
         if record.thumbnail.size:
-            place = (tuple(record.facts[f"thumbnail_{name}"]) for name in ("voxel_size", "origin"))
-            thumbnail, brightness = Thumbnail(record.thumbnail, *place), record.brightness.astype(np.float64)
-        found = Detections(t, last_id + labels, record.positions(voxel_size), volumes, brightness, thumbnail)
-        yield FrameCells(found, labels, volumes)
-        last_id += len(labels)
+            origin = tuple((geometry.origin(t) + record.facts["thumbnail_origin"]).tolist())
+            thumbnail = Thumbnail(record.thumbnail, tuple(record.facts["thumbnail_voxel_size"]), origin)
+            brightness = record.brightness.astype(np.float64)
+        rows = self._rows(t, record, last_id, slice(0, len(record.sums)))
+        return FrameCells(t, rows, brightness, thumbnail, geometry.to_positions(t, self.ruler.region))
+
+    def untracked(self) -> Iterator[Columns]:
+        """Each cell is a track of its own. Large frames come in parts."""
+        last_id = 0
+        for t in self.times:
+            self._ready(t)
+            record = self._records.read(t)
+            for start in range(0, max(len(record.sums), 1), ROW_GROUP):
+                rows = self._rows(t, record, last_id, slice(start, start + ROW_GROUP))
+                yield rows | unlinked(len(rows["id"]), False) | {"track": rows["id"]}
+            last_id += len(record.sums)
+
+    def _rows(self, t: int, record: FrameRecord, last_id: int, part: slice) -> Columns:
+        labels = part.start + 1 + np.arange(len(record.sums[part]))
+        measured = self.ruler.columns(t, record.sums[part], record.bounds[part], record.light[part])
+        return {"id": last_id + labels, "t": np.full(len(labels), t), "label": labels, **measured}
 
 
-def point_cells(points: pd.DataFrame) -> Iterator[FrameCells]:
-    flat, sized = points["z"].nunique() == 1, points["radius"].notna().any()
-    for t, rows in points.groupby("t"):
-        radii = rows["radius"].to_numpy()
-        volumes = np.pi * radii**2 if flat else 4 / 3 * np.pi * radii**3
-        found = Detections(int(t), rows["id"].to_numpy(), rows[["z", "y", "x"]].to_numpy(), volumes if sized else None)
-        yield FrameCells(found, np.zeros(len(rows), np.int64), volumes)
+class PointFrames:
+    """The same for a table of points in order of t. Frames without points or missed cells are skipped."""
+
+    def __init__(self, points: pd.DataFrame, corrections: Corrections) -> None:
+        self._points = {name: points[name].to_numpy() for name in ("id", "t", *PLACE, "radius")}
+        t, missed = self._points["t"], corrections.t[corrections.action == MISSED, 0]
+        self.times = np.union1d(t, missed[(missed > t[0]) & (missed < t[-1])]).tolist()
+        self.thickness = thickness_of({}, self._points["z"])
+        self.own_ids = self._points["id"]
+
+    def identity(self, t: int) -> object:
+        digest = hashlib.sha256()
+        for values in self.read(t, 0).rows.values():
+            digest.update(values.tobytes())
+        return t, digest.hexdigest()
+
+    def read(self, t: int, last_id: int) -> FrameCells:
+        part = slice(*np.searchsorted(self._points["t"], [t, t + 1]))
+        rows = {name: values[part] for name, values in self._points.items()}
+        radii = rows.pop("radius")
+        volumes = np.pi * radii**2 if self.thickness else 4 / 3 * np.pi * radii**3
+        return FrameCells(t, rows | {"label": np.zeros(len(radii), np.int64), "volume": volumes})
 
 
-def untracked_rows(frames: Iterable[FrameCells]) -> Iterator[Columns]:
-    """Each cell is a track of its own."""
-    for frame in frames:
-        ids = frame.detections.ids
-        unknown = np.full(len(ids), np.nan, np.float32)
-        yield frame.columns(
-            parent=np.full(len(ids), -1), track=ids, confidence=unknown, rejected=np.zeros(len(ids), bool)
-        )
+Frames = SegmentedFrames | PointFrames
 
 
-def tracked_rows(
-    frames: Iterable[FrameCells],
-    count: int,
-    field: NDArray[np.float64] | None,
-    settings: Settings,
-    gaps: list[float],
-    progress: bool,
-) -> Iterator[Columns]:
-    """Appends each time step's optimality gap to `gaps`."""
-    from bigcell.tracking.lineage import link_frames
-
-    waiting: deque[FrameCells] = deque()
-
-    def detections() -> Iterator[Detections]:
-        for frame in frames:
-            waiting.append(frame)
-            yield frame.detections
-
-    linked = link_frames(
-        detections(),
-        field=field,
-        max_distance=settings.max_distance,
-        model=settings.tracker,
-        hindsight=settings.hindsight,
-    )
-    with progress_bar("track", count, "frame", progress) as bar:
-        for links in linked:
-            frame = waiting.popleft()
-            gaps.append(links.optimality_gap)
-            yield frame.columns(
-                parent=links.parents, track=links.tracks, confidence=links.confidence, rejected=links.rejected
-            )
-            bar.update()
+def unlinked(count: int, rejected: bool) -> Columns:
+    return {
+        "parent": np.full(count, -1),
+        "track": np.zeros(count, np.int64),
+        "confidence": np.full(count, np.nan, np.float32),
+        "rejected": np.full(count, rejected),
+    }

@@ -1,145 +1,125 @@
 """Mends nuclei that were split or merged for a frame or two, in the labels and in the table."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from bigcell.repair.shapes import cut_off, read_cell, touch
-from bigcell.repair.suspects import PLACE, Hidden, Piece, find_hidden, find_pieces
-from bigcell.store.cells import Columns
-from bigcell.store.patches import Patches, Voxels
+from bigcell.movie.movie import Movie
+from bigcell.repair.outlines import Outlines
+from bigcell.repair.suspects import Hidden, find_hidden, find_missed, find_pieces, look_up
+from bigcell.store.cells import FIRST_MENDED_ID, PLACE, Columns, select, stack
+from bigcell.store.measurements import Ruler
+from bigcell.store.patches import Patch, Patches
 from bigcell.tracking.frames import LONGEST_LINK
 from bigcell.tracking.hindsight import with_following
 
 _REACH = LONGEST_LINK - 1
+_EVIDENCE = ("id", "t", *PLACE, "volume", "parent", "track")
+
+Frame = tuple[int, Columns]
+
+
+class Verdicts(Protocol):
+    """What the user has decided, which mending must respect."""
+
+    def cells(self, t: int) -> NDArray[np.int64]: ...
+
+    def forbids(self, t: int, place: NDArray[np.float64]) -> bool: ...
+
+
+@dataclass
+class MenderMemory:
+    before: list[Columns] = field(default_factory=list)
+    waiting: list[Frame] = field(default_factory=list)
+    continued: dict[int, int] = field(default_factory=dict)  # the track that each false daughter continues
+    joined: int = 0
+    split: int = 0
 
 
 @dataclass
 class Mender:
-    """Takes consecutive frames and gives them back, three frames later. Counts what it has mended."""
+    """Takes consecutive frames and gives them back, three frames later, with their labels patched."""
 
     patches: Patches
-    voxel_size: tuple[float, ...]
-    first_free_id: int
-    joined: int = 0
-    split: int = 0
-    _continued: dict[int, int] = field(default_factory=dict)  # the track that each false daughter continues
+    ruler: Ruler
+    movie: Movie | None  # for the light of cells that are cut
+    verdicts: Verdicts
+    memory: MenderMemory
 
-    def mend(self, frames: Iterable[Columns]) -> Iterator[Columns]:
-        before: deque[pd.DataFrame] = deque(maxlen=_REACH)
-        for frame, ahead in with_following(map(self._with_continued_tracks, frames), _REACH):
-            if len(frame):
-                frame = self._mend_frame(frame, before, ahead)
-            before.append(frame)
-            yield {name: frame[name].to_numpy() for name in frame}
+    def mend(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        return starmap(self._step, with_following(map(self._continue_tracks, frames), _REACH, self.memory.waiting))
 
-    def _with_continued_tracks(self, columns: Columns) -> pd.DataFrame:
-        frame = pd.DataFrame(columns)
-        frame["track"] = frame["track"].map(self._continued).fillna(frame["track"]).astype(np.int64)
+    def _continue_tracks(self, frame: Frame) -> Frame:
+        if continued := self.memory.continued:
+            tracks, found = frame[1]["track"], pd.Index(continued).get_indexer(frame[1]["track"])
+            tracks[found >= 0] = np.array([*continued.values()])[found[found >= 0]]
         return frame
 
-    def _mend_frame(self, frame: pd.DataFrame, before: deque[pd.DataFrame], after: list[pd.DataFrame]) -> pd.DataFrame:
-        t = int(frame["t"].iloc[0])
-        past, future = (pd.concat([frame[:0], *side]) for side in (before, after))
-        pieces = find_pieces(frame, past, future, t)
-        hidden = find_hidden(frame, past, future, t)
-        if not pieces and not hidden:
-            return frame
+    def _step(self, frame: Frame, following: list[Frame]) -> Frame:
+        t, memory = frame[0], self.memory
+        rows, patch = self._mend_frame(*frame, following)
+        self.patches.put(t, patch)
+        memory.before = [*memory.before, {name: rows[name] for name in _EVIDENCE}][-_REACH:]
+        if memory.continued:
+            # A track that none of these frames holds cannot come back.
+            alive = stack([rows, *(later for _, later in following)], ["track"])["track"]
+            kept = np.isin([*memory.continued.values()], alive)
+            memory.continued = dict(pair for pair, keep in zip(memory.continued.items(), kept, strict=True) if keep)
+        return t, rows
 
-        original = frame.set_index("id", drop=False)
-        involved = {*(case.host for case in hidden), *(i for piece in pieces for i in (piece.id, *piece.hosts))}
-        stored = self._read(original.loc[sorted(involved)])
-        cells = original.copy()
-        shapes: dict[int, Voxels] = {}
+    def _mend_frame(self, t: int, frame: Columns, following: list[Frame]) -> tuple[Columns, Patch | None]:
+        after, none = [later for _, later in following], select(frame, np.zeros(0, int))
+        past, future = stack([none, *self.memory.before], _EVIDENCE), stack([none, *after], _EVIDENCE)
+        pieces = find_pieces(frame, past, future, t, np.isin(frame["id"], self.verdicts.cells(t)))
+        missed = find_missed(frame, past)
+        hidden = [case for case in find_hidden(frame, past, future, t) if not self.verdicts.forbids(t, case.place)]
+        if not pieces and not missed and not hidden:
+            return frame, None
+
+        outlines = Outlines(t, frame, self.patches, self.ruler)
+        outlines.load([*(case.host for case in missed + hidden), *(row for p in pieces for row in (p.row, *p.hosts))])
         for piece in pieces:
-            if self._join(piece, cells, stored, shapes):
-                self._reject(piece.id, cells, past, after)
-        born = [row for case in hidden if (row := self._split(case, cells, stored, shapes, after)) is not None]
-        if not shapes:
-            return frame
-        cells = pd.concat([cells, *born])
-        for i, voxels in shapes.items():
-            cells.loc[i, [*PLACE, "volume"]] = [
-                *(voxels.mean(axis=0) * self.voxel_size),
-                len(voxels) * np.prod(self.voxel_size),
-            ]
+            outlines.join(piece)
+        for case in missed:
+            outlines.split(case, int(np.argmax(frame["id"] == case.id)))
+        born: list[Hidden] = []
+        for case in hidden:
+            if outlines.split(case, len(frame["id"]) + len(born)):
+                born.append(case)
+        rows = stack([frame, self._fill_gaps(t, born, after) if born else none])
+        patch = outlines.finish(rows, self.movie)
+        self._reject(list(outlines.joined), rows, past, following)
+        return rows, patch
 
-        # Labels stay 1 to N: new cells, and those now numbered too high, take the numbers that are free.
-        present = cells["label"] != 0
-        moving = present & ~cells["label"].between(1, present.sum())
-        cells.loc[moving, "label"] = np.setdiff1d(np.arange(1, present.sum() + 1), cells["label"])
-        stored |= self._read(original.loc[cells.index[moving].intersection(original.index).difference(list(stored))])
-        self._patch(t, original, stored, cells, {i: stored[i] for i in cells.index[moving] if i in stored} | shapes)
-        return cells.reset_index(drop=True)
+    def _fill_gaps(self, t: int, born: list[Hidden], after: list[Columns]) -> Columns:
+        """Rows for new cells, which take their places in the tracks."""
+        children = pd.Index([case.id for case in born])
+        ids = FIRST_MENDED_ID + self.memory.split + np.arange(len(born))
+        self.memory.split += len(born)
+        found = []
+        for later in after:
+            which = children.get_indexer(later["id"])
+            found.append(select(later, which >= 0))
+            later["parent"][which >= 0] = ids[which[which >= 0]]
+        rows = stack(found)
+        rows = select(rows, pd.Index(rows["id"]).get_indexer(children))
+        return rows | {"id": ids, "t": np.full(len(ids), t), "label": np.zeros_like(ids)}
 
-    def _read(self, cells: pd.DataFrame) -> dict[int, Voxels]:
-        def read(row: tuple[float, ...]) -> Voxels:
-            t, label, volume, *place = row
-            voxels = round(volume / np.prod(self.voxel_size))
-            return read_cell(
-                self.patches.store.levels[0], int(t), int(label), np.divide(place, self.voxel_size), voxels
-            )
-
-        rows = cells[["t", "label", "volume", *PLACE]].itertuples(index=False)
-        return dict(zip(cells.index, self.patches.map(read, rows), strict=True))
-
-    def _join(self, piece: Piece, cells: pd.DataFrame, stored: dict[int, Voxels], shapes: dict[int, Voxels]) -> bool:
-        for host in piece.hosts:
-            if touch(stored[host], stored[piece.id]):
-                shapes[host] = np.concatenate([shapes.get(host, stored[host]), stored[piece.id]])
-                cells.loc[piece.id, "label"] = 0
-                self.joined += 1
-                return True
-        return False
-
-    def _reject(self, piece: int, cells: pd.DataFrame, past: pd.DataFrame, after: list[pd.DataFrame]) -> None:
-        """Takes a piece out of the lineage. If it passed for a daughter, her sister is the mother after all."""
-        mother = cells.loc[piece, "parent"]
-        cells.loc[piece, ["parent", "confidence", "track", "rejected"]] = [-1, np.nan, 0, True]
-        for frame in after:
-            frame.loc[frame["parent"] == piece, ["parent", "confidence"]] = [-1, np.nan]
-        for track in past.loc[past["id"] == mother, "track"]:
-            for sister in pd.concat([cells, *after]).query("parent == @mother")["track"]:
-                self._continued[sister] = track
-                for frame in (cells, *after):
-                    frame.loc[frame["track"] == sister, "track"] = track
-
-    def _split(
-        self,
-        case: Hidden,
-        cells: pd.DataFrame,
-        stored: dict[int, Voxels],
-        shapes: dict[int, Voxels],
-        after: list[pd.DataFrame],
-    ) -> pd.DataFrame | None:
-        """The new cell's row, which takes its place in the track. Its label is still to be chosen."""
-        voxels = stored[case.host]
-        part = (
-            None if case.host in shapes else cut_off(np.multiply(voxels, self.voxel_size), case.direction, case.share)
-        )
-        if part is None:
-            return None
-        new_id = self.first_free_id + self.split
-        self.split += 1
-        shapes[case.host], shapes[new_id] = voxels[~part], voxels[part]
-        later, child = next((frame, rows) for frame in after if (rows := frame["id"] == case.child).any())
-        row = later[child].assign(id=new_id, t=cells["t"].iloc[0], label=-1).set_axis([new_id])
-        later.loc[child, "parent"] = new_id
-        return row
-
-    def _patch(
-        self, t: int, original: pd.DataFrame, stored: dict[int, Voxels], cells: pd.DataFrame, shapes: dict[int, Voxels]
-    ) -> None:
-        def listed(table: pd.DataFrame, parts: dict[int, Voxels]) -> pd.Series:
-            labels = np.repeat(table.loc[list(parts), "label"].to_numpy(), [len(voxels) for voxels in parts.values()])
-            return pd.Series(labels, np.ravel_multi_index(tuple(np.concatenate(list(parts.values())).T), shape))
-
-        shape = self.patches.store.levels[0].shape[1:]
-        new = listed(cells, shapes)
-        old = listed(original, stored).loc[new.index]
-        changed = (old != new).to_numpy()
-        voxels = np.stack(np.unravel_index(new.index[changed], shape), axis=1)
-        self.patches.apply(t, voxels, old.to_numpy()[changed], new.to_numpy()[changed])
+    def _reject(self, pieces: list[int], rows: Columns, past: Columns, following: list[Frame]) -> None:
+        """Takes pieces out of the lineage. If one passed for a daughter, her sister is the mother after all."""
+        self.memory.joined += len(pieces)
+        mothers = select(past, np.isin(past["id"], rows["parent"][pieces]))
+        for name, value in {"parent": -1, "confidence": np.nan, "track": 0, "rejected": True}.items():
+            rows[name][pieces] = value
+        for _, later in following:
+            orphans = np.isin(later["parent"], rows["id"][pieces])
+            later["parent"][orphans], later["confidence"][orphans] = -1, np.nan
+        for frame in [(0, rows), *following]:
+            own, tracks = frame[1]["track"], look_up(mothers, "track", frame[1]["parent"], 0)
+            self.memory.continued |= zip(own[tracks > 0].tolist(), tracks[tracks > 0].tolist(), strict=True)
+            self._continue_tracks(frame)

@@ -1,26 +1,52 @@
 """Cells as lists of voxels."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from bigcell.blocks.grid import behind, box_shape, corner, expand
-from bigcell.errors import BigcellError
-from bigcell.store.patches import Voxels
+from bigcell.blocks.grid import BlockGrid, Box, Index, corner, intersect, relative
+from bigcell.store.patches import Reader, Voxels
 
 
-def read_cell(labels: zarr.Array, t: int, label: int, centre: NDArray[np.float64], count: int) -> Voxels:
-    """The window around the centre grows until it holds all `count` voxels."""
-    middle, reach = tuple(slice(c, c + 1) for c in np.rint(centre).astype(int).tolist()), int(np.cbrt(count)) + 2
-    while True:
-        window = expand(middle, (reach,) * 3, labels.shape[1:])
-        voxels = np.argwhere(labels[behind(t, window)] == label)
-        if len(voxels) >= count:
-            return voxels + corner(window)
-        if box_shape(window) == labels.shape[1:]:
-            raise BigcellError(f"The labels of frame {t} were changed by another program. Delete the result folder")
-        reach *= 2
+def read_cells(read: Reader, chunks: BlockGrid, labels: NDArray[np.int64], bounds: NDArray[np.int64]) -> list[Voxels]:
+    parts: list[list[Voxels]] = [[] for _ in labels]
+    for cell, box, values in _by_chunk(read, chunks, bounds):
+        parts[cell].append(np.argwhere(values == labels[cell]) + corner(box))
+    return [np.concatenate(cell) for cell in parts]
+
+
+def read_light(read: Reader, chunks: BlockGrid, cells: Sequence[Voxels]) -> NDArray[np.float64]:
+    """Each cell's sum and maximum, of the values that are finite."""
+    light = np.tile([0, np.nan], (len(cells), 1))
+    for cell, box, values in _by_chunk(read, chunks, bounds_of(cells)):
+        voxels = cells[cell] - corner(box)
+        found = values[tuple(voxels[((voxels >= 0) & (voxels < values.shape)).all(axis=1)].T)].astype(np.float64)
+        found = found[np.isfinite(found)]
+        light[cell] = light[cell, 0] + found.sum(), np.fmax.reduce(found, initial=light[cell, 1])
+    return light
+
+
+def bounds_of(cells: Sequence[Voxels]) -> NDArray[np.int64]:
+    return np.array([[*voxels.min(axis=0), *voxels.max(axis=0)] for voxels in cells])
+
+
+def _by_chunk(read: Reader, chunks: BlockGrid, bounds: NDArray[np.int64]) -> Iterator[tuple[int, Box, NDArray[Any]]]:
+    """The parts of each cell's box with their values. No chunk is decoded twice."""
+    wanted: dict[Index, dict[int, Box]] = defaultdict(dict)
+    for cell, ends in enumerate(bounds.tolist()):
+        box = tuple(slice(first, last + 1) for first, last in zip(ends[:3], ends[3:], strict=True))
+        for index in chunks.indices(box):
+            wanted[index][cell] = intersect(box, chunks.box(index))
+    for _, boxes in sorted(wanted.items()):
+        axes = zip(*boxes.values(), strict=True)
+        around = tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in axes)
+        values = read(around)
+        for cell, box in boxes.items():
+            yield cell, box, values[relative(box, around)]
 
 
 def touch(a: Voxels, b: Voxels) -> bool:

@@ -1,58 +1,85 @@
 """Changes to stored labels that can be undone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
 from bigcell.atomic import replacing
 from bigcell.store.labels import LabelStore
 
 Voxels = NDArray[np.int64]  # (n, 3) indices
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, or a pool's
+Reader = Callable[[tuple[slice, ...]], NDArray[Any]]  # gives a box of one frame
+
+
+class Patch(NamedTuple):
+    voxels: Voxels  # in order of z
+    before: NDArray[Any]
+    after: NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Patches:
-    """A frame's old values are on disk before any is changed, so a patch cut short by a kill can be undone too."""
+    """A frame has one patch at most. Its file is named as pending while voxels change, so a kill does no harm."""
 
     store: LabelStore
     folder: Path
-    map: Mapper = map
 
-    def apply(self, t: int, voxels: Voxels, before: NDArray[Any], after: NDArray[Any]) -> None:
-        """At most once per frame."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self.folder / f"{t:06}.npz") as path:
-            np.savez_compressed(path, voxels=voxels, before=before)
-        self._set(t, voxels, after)
+    def original(self, t: int) -> Reader:
+        """Reads the frame as segmentation left it, whatever patch it has."""
+        patch = self._load(t)
+
+        def read(box: tuple[slice, ...]) -> NDArray[Any]:
+            labels = self.store.read(t, box)
+            if patch:
+                near = slice(*np.searchsorted(patch.voxels[:, 0], [box[0].start, box[0].stop]))
+                voxels = patch.voxels[near] - [part.start for part in box]
+                inside = ((voxels >= 0) & (voxels < labels.shape)).all(axis=1)
+                labels[tuple(voxels[inside].T)] = patch.before[near][inside]
+            return labels
+
+        return read
+
+    def put(self, t: int, patch: Patch | None) -> None:
+        """In place of the frame's present patch. If they are the same, no voxel is written."""
+        done, pending = self._paths(t)
+        old = self._load(t)
+        if old and patch and done.exists() and all(map(np.array_equal, old, patch)):
+            return
+        if old:
+            if done.exists():
+                done.replace(pending)
+            self._write(t, old.voxels, old.before)
+            pending.unlink()
+        if patch:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with replacing(pending) as path:
+                # Steps between voxels repeat, so they compress far better than indices, and faster.
+                steps = np.diff(patch.voxels, axis=0, prepend=0).astype(np.int32)
+                np.savez_compressed(path, steps=steps, before=patch.before, after=patch.after)
+            self._write(t, patch.voxels, patch.after)
+            pending.replace(done)
 
     def forget(self, t: int) -> None:
         """For a frame whose labels are written anew or cleared."""
-        (self.folder / f"{t:06}.npz").unlink(missing_ok=True)
+        for path in self._paths(t):
+            path.unlink(missing_ok=True)
 
-    def undo_all(self) -> None:
-        for path in sorted(self.folder.glob("[0-9]*.npz")):
-            with np.load(path) as patch:
-                self._set(int(path.stem), patch["voxels"], patch["before"])
-            path.unlink()
+    def _paths(self, t: int) -> tuple[Path, Path]:
+        return self.folder / f"{t:06}.npz", self.folder / f"{t:06}.pending.npz"
 
-    def _set(self, t: int, voxels: Voxels, values: NDArray[Any]) -> None:
-        for level, array in enumerate(self.store.levels):
-            if level:
-                stride = self.store.stride_to(level)
-                sampled = (voxels % stride == 0).all(axis=1)
-                voxels, values = voxels[sampled] // stride, values[sampled]
-            chunks = np.ravel_multi_index(tuple((voxels // array.chunks[1:]).T), array.cdata_shape[1:])
-            order = np.argsort(chunks)
-            groups = np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1) if len(order) else []
-            list(self.map(partial(_set_in_chunk, array, t, voxels, values), groups))
+    def _load(self, t: int) -> Patch | None:
+        for path in filter(Path.exists, self._paths(t)):
+            with np.load(path) as file:
+                return Patch(np.asfortranarray(file["steps"].cumsum(0, np.int64)), file["before"], file["after"])
+        return None
 
-
-def _set_in_chunk(array: zarr.Array, t: int, voxels: Voxels, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
-    array.vindex[(np.full(len(rows), t), *voxels[rows].T)] = values[rows]
+    def _write(self, t: int, voxels: Voxels, values: NDArray[Any]) -> None:
+        """A shard at a time, so that memory does not depend on the frame."""
+        shards = np.ravel_multi_index(tuple((voxels // self.store.shard(0)).T), self.store.levels[0].shape[1:])
+        order = np.argsort(shards, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(shards[order])) + 1):
+            self.store.set_voxels(t, voxels[rows], values[rows])

@@ -65,7 +65,10 @@ def forecast(tracks: Tracks, motion: Motion, matches: Matches, cloud: Cloud, hab
     return Forecast(flow, 0.7 * typical + 0.3 * np.maximum(or_zero(flow.scatter), 0.5 * typical), candidates)
 
 
-def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: float | None) -> Events:
+def list_events(
+    tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: float | None, given: NDArray | None = None
+) -> Events:
+    """`given` holds, for each row of the frame, a row of the tracks that is a candidate however far it is, or -1."""
     typical, predicted = expected.typical, tracks.positions + expected.flow.near
     slack = np.minimum(0.3 * tracks.spacing + 3.5 * typical, 12 * typical + 0.15 * tracks.spacing)
     reach = 2.5 * tracks.spacing + 6 * typical if max_distance is None else np.full_like(typical, max_distance)
@@ -73,6 +76,8 @@ def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: 
     reach[tracks.rejected | (cloud.t - tracks.t > np.where(tracks.supposed, 2, LONGEST_LINK))] = -1
     kept, distances = expected.candidates.copy(), np.empty(expected.candidates.shape, np.float32)
     _shortlist(predicted, cloud.positions, slack, reach, kept, distances, np.full(len(cloud), np.inf))
+    if given is not None:
+        kept = _with_given(kept, given)
     source, target = np.nonzero(kept >= 0)[0], kept[kept >= 0]
     residual = (rows(cloud.positions, target) - rows(predicted, source)).astype(np.float32)
 
@@ -80,6 +85,8 @@ def list_events(tracks: Tracks, expected: Forecast, cloud: Cloud, max_distance: 
     middle = length(rows(residual, first) + rows(residual, second)) / 2
     plausible = middle <= (0.55 * tracks.spacing + 3 * typical)[source[first]]
     plausible &= ~tracks.supposed[source[first]]
+    if given is not None:
+        plausible |= (given[target[first]] == source[first]) & (given[target[second]] == source[first])
     first, second = first[plausible], second[plausible]
     cover = _cover(len(tracks), len(cloud), source, target, first, second)
     return Events(source, target, residual, first, second, cover)
@@ -114,6 +121,18 @@ def _shortlist(
         for k in range(candidates.shape[1]):
             if distances[i, k] > min(max(distances[i, 0], closest[candidates[i, k]]) + slack[i], reach[i]):
                 candidates[i, k] = -1
+
+
+def _with_given(candidates: NDArray, given: NDArray) -> NDArray:
+    """Adds the given children that are missing. A mother that is given two keeps no other candidate."""
+    children = np.flatnonzero(given >= 0)
+    candidates = np.pad(candidates, [(0, 0), (0, 2)], constant_values=-1)
+    others = np.where(candidates >= 0, given[candidates], -1) != np.arange(len(candidates))[:, None]
+    candidates[others & (np.bincount(given[children], minlength=len(candidates)) > 1)[:, None]] = -1
+    for child in children[(candidates[given[children]] != children[:, None]).all(axis=1)]:
+        row = candidates[given[child]]
+        row[-2 if row[-2] < 0 else -1] = child
+    return candidates
 
 
 def _pairs_of_links(source: NDArray, tracks: int) -> tuple[NDArray, NDArray]:

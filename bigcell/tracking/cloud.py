@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from bigcell.tracking.frames import Detections
+from bigcell.tracking.frames import Detections, Rules
 from bigcell.tracking.vectors import median, rows
 
 NEIGHBOURS = 10
@@ -29,6 +29,8 @@ class Cloud:
     volume: NDArray  # logarithm; NaN where unknown
     brightness: NDArray  # logarithm, over the frame's median so that bleaching cancels; NaN where unknown
     flat: bool  # whether the movie is 2D
+    field: NDArray | None
+    rules: Rules | None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +52,7 @@ def make_cloud(frame: Detections, first: int) -> Cloud:
         nearest = distances[:, 1]
     else:
         nearest = spacing = np.full(count, LONE_SPACING)
+    plane = 0 if frame.field is None else frame.field[0, 0]
     return Cloud(
         t=int(frame.t),
         first=first,
@@ -62,7 +65,9 @@ def make_cloud(frame: Detections, first: int) -> Cloud:
         spacing=spacing.astype(np.float32),
         volume=volume,
         brightness=brightness,
-        flat=bool(tree.mins[0] == tree.maxes[0] and (count > 2 or tree.mins[0] == 0)),
+        flat=bool(tree.mins[0] == tree.maxes[0] and (count > 2 or tree.mins[0] == plane)),
+        field=frame.field,
+        rules=frame.rules,
     )
 
 

@@ -18,6 +18,17 @@ class Thumbnail:
 
 
 @dataclass(frozen=True)
+class Rules:
+    """What the user has decided about one frame, as ids. They must not contradict each other."""
+
+    links: NDArray[np.int64]  # (n, 2): a parent at most LONGEST_LINK frames earlier, and her child in this frame
+    barred: NDArray[np.int64]  # (n, 2): the same, never to be linked
+    parentless: NDArray[np.int64]
+    waiting: NDArray[np.int64]  # cells of earlier frames that are given a child in a later one
+    cells: NDArray[np.int64]  # not to be rejected; includes this frame's end of every given link
+
+
+@dataclass(frozen=True)
 class Detections:
     """The cells found in one frame."""
 
@@ -27,6 +38,8 @@ class Detections:
     volumes: NDArray[np.float64] | None = None  # cubic micrometres (any multiple of area in 2D), or NaN
     intensities: NDArray[np.float64] | None = None  # mean brightness
     thumbnail: Thumbnail | None = None
+    field: NDArray[np.float64] | None = None  # (2, 3) corners of what was imaged, if the stage moves
+    rules: Rules | None = None
 
 
 @dataclass(frozen=True)

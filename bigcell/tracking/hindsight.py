@@ -1,6 +1,5 @@
 """What became of each detection in the next few frames, according to the pass before."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -33,15 +32,14 @@ class Future:
     divided: float
 
 
-def with_following(items: Iterable[Item], count: int) -> Iterator[tuple[Item, list[Item]]]:
-    """Each item with the `count` after it, or as many as there are."""
-    window: deque[Item] = deque()
+def with_following(items: Iterable[Item], count: int, window: list[Item]) -> Iterator[tuple[Item, list[Item]]]:
+    """Each item with the `count` after it, or as many as there are. Items wait their turn in `window`."""
     for item in items:
         window.append(item)
         if len(window) > count:
-            yield window.popleft(), list(window)
+            yield window.pop(0), list(window)
     while window:
-        yield window.popleft(), list(window)
+        yield window.pop(0), list(window)
 
 
 def look_ahead(cloud: Cloud, later: Sequence[tuple[Cloud, Arrivals]]) -> Future:

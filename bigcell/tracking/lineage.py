@@ -1,6 +1,7 @@
 """From a stream of detections to a stream of links."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import starmap
 from pathlib import Path
 
@@ -11,11 +12,20 @@ from bigcell.errors import InputError
 from bigcell.tracking.frames import Detections, Links
 from bigcell.tracking.hindsight import LOOKAHEAD, with_following
 from bigcell.tracking.model import CostModel, load_model
-from bigcell.tracking.motion import follow_motion
+from bigcell.tracking.motion import MotionMemory, follow_motion
 from bigcell.tracking.naming import TrackNamer
-from bigcell.tracking.passes import Outcome, Pass
+from bigcell.tracking.passes import Outcome, Pass, PassMemory
 
 PASSES = 3
+
+
+@dataclass
+class TrackerMemory:
+    """Whenever the tracker asks for a frame, this is all that it knows. With a copy, another goes on from there."""
+
+    motion: MotionMemory = field(default_factory=MotionMemory)
+    passes: list[PassMemory] = field(default_factory=lambda: [PassMemory() for _ in range(PASSES)])
+    namer: TrackNamer = field(default_factory=TrackNamer)
 
 
 def link_frames(
@@ -25,6 +35,7 @@ def link_frames(
     max_distance: float | None = None,
     model: Path | None = None,
     hindsight: bool = True,
+    memory: TrackerMemory | None = None,
 ) -> Iterator[Links]:
     """One `Links` for each `Detections`, in order: six frames behind them, or at once without hindsight.
 
@@ -35,15 +46,16 @@ def link_frames(
         By default it follows from the cells' spacing and motion.
     model: a file made by `train_tracker`; by default the shipped one.
     hindsight: whether later frames may settle links and reject false detections.
+    memory: of the frames before these. It is kept up to date.
     """
     if max_distance is not None and not 0 < max_distance < np.inf:
         raise InputError(f"--max-distance must be a positive number of micrometres, not {max_distance}")
     if field is not None and np.shape(field) != (2, 3):
         raise InputError(f"the field must be two corners of z, y, x, not of shape {np.shape(field)}")
-    costs = load_model(model)
-    drafts = (Outcome(step, matches) for step, matches in follow_motion(_checked(frames)))
-    outcomes = run_passes(drafts, [costs] * PASSES, field, max_distance, hindsight)
-    return starmap(TrackNamer().links, with_following(outcomes, int(hindsight)))
+    costs, memory = load_model(model), memory or TrackerMemory()
+    drafts = (Outcome(step, matches) for step, matches in follow_motion(_checked(frames), memory.motion))
+    outcomes = run_passes(drafts, [costs] * PASSES, field, max_distance, hindsight, memory.passes)
+    return starmap(memory.namer.links, with_following(outcomes, int(hindsight), memory.namer.waiting))
 
 
 def run_passes(
@@ -52,12 +64,14 @@ def run_passes(
     field: NDArray | None,
     max_distance: float | None,
     hindsight: bool,
+    memories: list[PassMemory] | None = None,
 ) -> Iterator[Outcome]:
     """Chain one pass for each of `models`. The first has no earlier one to learn the future from."""
     for index, model in enumerate(models):
         last = index == len(models) - 1
         lookahead = 0 if not (hindsight and index) else LOOKAHEAD if last else LOOKAHEAD - 1
-        outcomes = Pass(model, field, max_distance, lookahead, last).run(outcomes)
+        memory = memories[index] if memories else PassMemory()
+        outcomes = Pass(model, field, max_distance, lookahead, last, memory).run(outcomes)
     return iter(outcomes)
 
 

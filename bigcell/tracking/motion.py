@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,27 +33,35 @@ class Step:
     motion: Motion | None  # None if no earlier frame is within reach
 
 
-def follow_motion(frames: Iterable[Detections]) -> Iterator[tuple[Step, Matches | None]]:
+@dataclass
+class MotionMemory:
+    before: Cloud | None = None  # the last frame that held any cell
+    picture: Thumbnail | None = None  # of that frame
+    carried: NDArray | None = None  # the flow into it, per frame
+    usual_misfit: float = 0.1
+
+
+def follow_motion(
+    frames: Iterable[Detections], memory: MotionMemory | None = None
+) -> Iterator[tuple[Step, Matches | None]]:
     """Each frame's step, and a rough matching into it by distance alone."""
-    before, picture, carried = None, None, None
-    serial, usual_misfit = 0, 0.1
-    for frame in frames:
-        if not len(frame.ids):
-            yield Step(int(frame.t), None, None), None
-            continue
-        cloud = make_cloud(frame, serial)
-        serial += len(cloud)
-        motion = matches = None
-        if before is not None and cloud.t - before.t <= LONGEST_LINK:
-            pictures = (picture, frame.thumbnail) if picture and frame.thumbnail else None
-            motion, misfit = _first_motion(before, cloud, carried, pictures, usual_misfit)
-            usual_misfit += (0.5 if misfit < usual_misfit else 0.2) * (misfit - usual_misfit)
-            matches, landings = _match_nearest(motion, cloud)
-            carried = _carry_over(cloud, matches, landings) / (cloud.t - before.t)
-        else:
-            carried = None
-        yield Step(cloud.t, cloud, motion), matches
-        before, picture = cloud, frame.thumbnail
+    return map(partial(_follow, memory or MotionMemory()), frames)
+
+
+def _follow(memory: MotionMemory, frame: Detections) -> tuple[Step, Matches | None]:
+    if not len(frame.ids):
+        return Step(int(frame.t), None, None), None
+    before, usual = memory.before, memory.usual_misfit
+    cloud = make_cloud(frame, before.first + len(before) if before else 0)
+    motion = matches = carried = None
+    if before is not None and cloud.t - before.t <= LONGEST_LINK:
+        pictures = (memory.picture, frame.thumbnail) if memory.picture and frame.thumbnail else None
+        motion, misfit = _first_motion(before, cloud, memory.carried, pictures, usual)
+        memory.usual_misfit += (0.5 if misfit < usual else 0.2) * (misfit - usual)
+        matches, landings = _match_nearest(motion, cloud)
+        carried = _carry_over(cloud, matches, landings) / (cloud.t - before.t)
+    memory.before, memory.picture, memory.carried = cloud, frame.thumbnail, carried
+    return Step(cloud.t, cloud, motion), matches
 
 
 def _first_motion(

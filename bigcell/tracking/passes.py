@@ -1,7 +1,7 @@
 """One pass of linking over a stream of steps. Each pass knows what the one before made of later frames."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 
 import numpy as np
@@ -26,10 +26,12 @@ from bigcell.tracking.history import (
 from bigcell.tracking.marginals import SCORE_LIMIT, event_probabilities
 from bigcell.tracking.model import CostModel
 from bigcell.tracking.motion import Motion, Step
+from bigcell.tracking.rules import given_parents, obey
 from bigcell.tracking.solve import solve
 from bigcell.tracking.vectors import best_of_groups, length, rows
 
 COST_UNIT = 1e-3  # nats; the solver's costs are whole multiples
+RULED_OUT = 10**6  # the cost of an end or an appearance that goes against the rules
 REJECT_ABOVE = 0.7  # losing a cell is worse than keeping a false one
 SAME_SIZE = 0.3  # in log volume
 
@@ -46,6 +48,13 @@ class Outcome:
 
 
 @dataclass
+class PassMemory:
+    waiting: list[Outcome] = field(default_factory=list)
+    habits: Habits = field(default_factory=Habits)
+    tracks: Tracks | None = None
+
+
+@dataclass
 class Pass:
     """Draft passes take each detection's likeliest parent. The `final` one solves each step as a whole,
     calibrates the confidence and, if it looks ahead, rejects false detections."""
@@ -55,11 +64,11 @@ class Pass:
     max_distance: float | None
     lookahead: int  # frames
     final: bool
+    memory: PassMemory
 
     def run(self, earlier: Iterable[Outcome]) -> Iterator[Outcome]:
-        self._habits = Habits()
         # A loop's variables would keep a finished frame in memory while the next is made.
-        return starmap(self._step, with_following(earlier, self.lookahead))
+        return starmap(self._step, with_following(earlier, self.lookahead, self.memory.waiting))
 
     def _step(self, draft: Outcome, following: list[Outcome]) -> Outcome:
         cloud = draft.step.cloud
@@ -70,22 +79,29 @@ class Pass:
             return self._begin(draft.step, cloud, future)
         return self._link(draft, cloud, draft.step.motion, draft.matches, future)
 
+    def _field_of(self, cloud: Cloud) -> NDArray | None:
+        return self.field if cloud.field is None else cloud.field
+
     def _begin(self, step: Step, cloud: Cloud, future: Future) -> Outcome:
         arrivals = Arrivals.unexplained(len(cloud))
-        movie = features.movie_features(cloud, None, self._habits, future)
-        cells = features.cell_features(cloud, self._habits, future, self.field)
+        movie = features.movie_features(cloud, None, self.memory.habits, future)
+        cells = features.cell_features(cloud, self.memory.habits, future, self._field_of(cloud))
         new = begin_tracks(cloud, True)
         rejected = self._reject(cloud, future, new, arrivals, movie, cells) & (future.frames > 0)
-        self._tracks = replace(new, rejected=rejected)
+        self.memory.tracks = replace(new, rejected=rejected)
         return Outcome(step, None, arrivals, rejected)
 
     def _link(self, draft: Outcome, cloud: Cloud, motion: Motion, matches: Matches, future: Future) -> Outcome:
-        tracks, habits = self._tracks, self._habits
+        tracks, habits, rules = self.memory.tracks, self.memory.habits, cloud.rules
+        assert tracks is not None
         expected = forecast(tracks, motion, matches, cloud, habits)
-        scene = Scene(motion.before, cloud, tracks, expected, habits, future, self.field)
-        events = list_events(tracks, expected, cloud, self.max_distance)
+        scene = Scene(motion.before, cloud, tracks, expected, habits, future, self._field_of(cloud))
+        given = given_parents(rules, tracks, cloud) if rules else None
+        events = list_events(tracks, expected, cloud, self.max_distance, given)
         problem = features.describe(scene, events)
         scores = self.model.scores(problem)
+        if rules:
+            scores = obey(rules, scores, events, tracks, cloud)
         _, appearing, single, dividing = events.split(event_probabilities(events.cover, scores)[0], len(tracks))
         as_daughter = _per_link(events, dividing)
         likelihood = np.minimum(single + as_daughter, 1)
@@ -115,6 +131,8 @@ class Pass:
             for links, evidence in features.confidence_features(problem, chosen, likelihood, arrivals, earlier):
                 i, j = events.source[links], events.target[links]
                 confidence[j] = self.model.confidence(tracks.ids[i], cloud.ids[j], evidence)
+            if given is not None:
+                confidence[given >= 0] = 1
             step = replace(draft.step, motion=None)
             outcome = Outcome(step, None, replace(arrivals, certainty=confidence), rejected, gap)
         else:
@@ -133,6 +151,8 @@ class Pass:
             rejected[orphans] = self.model.falseness(cloud.ids[orphans], evidence) > REJECT_ABOVE
             # Debris vanishes and a piece grows back. What lasts at its own size is a cell, however small.
             rejected &= ~((future.survived == LOOKAHEAD) & (np.abs(future.usual_volume - cloud.volume) < SAME_SIZE))
+            if cloud.rules:
+                rejected &= ~np.isin(cloud.ids, cloud.rules.cells)
         return rejected
 
     def _advance(self, scene: Scene, new: Tracks, sources: NDArray, arrivals: Arrivals) -> None:
@@ -140,18 +160,32 @@ class Pass:
         lost = ~old.rejected & ~old.supposed & (cloud.t - old.t < LONGEST_LINK)
         lost[sources[sources >= 0]] = False
         ended = int(np.count_nonzero(lost[: len(scene.before)]))
-        self._habits = update_habits(scene.habits, old, new, sources, arrivals, ended)
+        self.memory.habits = update_habits(scene.habits, old, new, sources, arrivals, ended)
+        waiting = cloud.rules.waiting if cloud.rules else np.zeros(0, np.int64)
+        if len(waiting):
+            # A mother that has just had one child stays on as its missed sister.
+            kept_on = np.isin(old.ids, waiting) & ~lost
+            old, lost = replace(old, supposed=old.supposed | kept_on), lost | kept_on
         drifting = old.take(np.flatnonzero(lost))
         unseen = [replace(drifting, positions=drifting.positions + scene.expected.flow.near[lost])]
         if self.lookahead:
-            unseen.append(suppose_sisters(old, new, sources, scene.expected.typical))
-        self._tracks = new.followed_by(*unseen)
+            sisters = suppose_sisters(old, new, sources, scene.expected.typical)
+            unseen.append(sisters.take(np.flatnonzero(~np.isin(sisters.ids, waiting))) if len(waiting) else sisters)
+        self.memory.tracks = new.followed_by(*unseen)
 
 
 def _solve_step(events: Events, scores: NDArray, tracks: int) -> tuple[NDArray, float]:
     """The links of the best set of events, and the optimality gap in nats."""
     costs = np.round(np.clip(scores, -SCORE_LIMIT, SCORE_LIMIT) / -COST_UNIT).astype(np.int64)
-    taken, gap = solve(events.cover, costs, tracks)
+    possible = scores > -np.inf
+    if possible.all():
+        taken, gap = solve(events.cover, costs, tracks)
+    else:
+        # The solver needs each row's own column, so those are made dear; the others go.
+        costs[~possible] = RULED_OUT
+        possible[: events.cover.shape[0]] = True
+        taken = np.zeros(len(costs), bool)
+        taken[possible], gap = solve(events.cover[:, np.flatnonzero(possible)], costs[possible], tracks)
     _, _, single, dividing = events.split(taken, tracks)
     return np.flatnonzero(single + _per_link(events, dividing)), gap * COST_UNIT
 

@@ -9,11 +9,13 @@ from scenes import VOXEL, assert_finds, balls, command, labels_of, lattice, phot
 import bigcell
 from bigcell.methods import distance
 from bigcell.segmentation import tasks
-from bigcell.store import patches
+from bigcell.store.cells import FIRST_MENDED_ID
+from bigcell.store.labels import LabelStore
 
 SHAPE, FRAMES = (18, 90, 100), 9
 CENTRES = np.array([(4, 12, 10), (4, 12, 22), *lattice((18, 60, 90)) + np.array([0, 27, 0])])
 TRUTH = np.stack([balls(SHAPE, CENTRES + np.array([0, 0, t])) for t in range(FRAMES)]).astype(np.int32)
+IMAGE = np.stack([photograph(frame > 0) for frame in TRUTH])
 
 
 def merged(labels):
@@ -31,7 +33,7 @@ def cut(labels):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    zarr.create_array(tmp_path / "movie", data=np.stack([photograph(frame > 0) for frame in TRUTH]))
+    zarr.create_array(tmp_path / "movie", data=IMAGE)
 
     def run(faults, out="out", **options):
         def predict(job, levels, index):
@@ -44,6 +46,16 @@ def run(tmp_path, monkeypatch):
         return bigcell.run(tmp_path / "movie", tmp_path / out, **settings | options)
 
     return run
+
+
+def assert_measured(cells, labels):
+    for cell in cells.itertuples():
+        voxels = np.argwhere(labels[cell.t] == cell.label)
+        light = IMAGE[cell.t][tuple(voxels.T)]
+        assert [cell.z_min, cell.y_min, cell.x_min] == (voxels.min(axis=0) * VOXEL).tolist()
+        assert [cell.z_max, cell.y_max, cell.x_max] == (voxels.max(axis=0) * VOXEL).tolist()
+        assert (cell.sum_c0, cell.max_c0, cell.mean_c0) == (light.sum(), light.max(), light.mean())
+        assert cell.on_border == ((voxels == 0) | (voxels + 1 == SHAPE)).any()
 
 
 def pyramid(result):
@@ -74,6 +86,8 @@ def test_nuclei_merged_or_split_for_a_frame_or_two_are_mended(run, faults, mende
         np.testing.assert_allclose(cells["volume"], np.bincount(labels[t].ravel())[cells["label"]] * np.prod(VOXEL))
         at = np.rint(cells[["z", "y", "x"]].to_numpy() / VOXEL).astype(int)
         assert labels[t][tuple(at.T)].tolist() == cells["label"].tolist()
+    assert (result.cells["id"] >= FIRST_MENDED_ID).sum() == mended["split"]
+    assert_measured(kept, labels)
 
 
 def test_settings_a_then_b_then_a_give_what_a_fresh_a_gives(run, tmp_path):
@@ -93,7 +107,7 @@ def test_settings_a_then_b_then_a_give_what_a_fresh_a_gives(run, tmp_path):
 
 
 def test_a_run_that_dies_in_the_middle_of_a_patch_resumes_to_the_same_result(run, monkeypatch):
-    faults, write, written = {4: cut}, patches._set_in_chunk, []
+    faults, write, written = {4: cut}, LabelStore.set_voxels, []
     unbroken = run(faults, "unbroken")
 
     def failing(*arguments):
@@ -101,7 +115,7 @@ def test_a_run_that_dies_in_the_middle_of_a_patch_resumes_to_the_same_result(run
         if len(written) == 1:
             raise OSError("disk full")
 
-    monkeypatch.setattr(patches, "_set_in_chunk", failing)
+    monkeypatch.setattr(LabelStore, "set_voxels", failing)
     with pytest.raises(OSError, match="disk full"):
         run(faults)
     np.testing.assert_equal(pyramid(run(faults)), pyramid(unbroken))
@@ -120,8 +134,9 @@ def test_a_piece_that_passed_for_a_daughter_leaves_one_unbroken_track(run, monke
     cells.loc[cap, "parent"] = cells.query("t == 3 and track == 5")["id"].item()
     cells.loc[(cells["track"] == 5) & (cells["t"] >= 4), "track"] = 100
     cells.loc[cap, "track"] = 101
-    frames = [{name: rows[name].to_numpy() for name in rows} for _, rows in cells.astype({"parent": int}).groupby("t")]
-    monkeypatch.setattr("bigcell.pipeline.linking.tracked_rows", lambda *arguments: arguments[4].append(0) or frames)
+    by_frame = cells.astype({"parent": int}).groupby("t")
+    frames = [(t, {name: rows[name].to_numpy(copy=True) for name in rows}) for t, rows in by_frame]
+    monkeypatch.setattr("bigcell.pipeline.tracked.tracked_rows", lambda *arguments: frames)
 
     mended = run(faults).cells
 

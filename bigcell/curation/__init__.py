@@ -1,0 +1,1 @@
+"""Corrections that a user makes to a lineage, as constraints on tracking."""
