@@ -8,7 +8,7 @@ import pandas as pd
 
 from bigcell.errors import BigcellWarning
 from bigcell.movie.sources import reopen
-from bigcell.store.lazy import image_levels, open_labels, renumbered_labels
+from bigcell.store.lazy import LazyArray, image_levels, open_labels, renumbered_labels
 from bigcell.store.selection import Selection
 
 Layer = tuple[Any, dict[str, Any], str]  # data, keywords, kind
@@ -35,17 +35,20 @@ def _voxels(selection: Selection) -> list[Layer]:
         warnings.warn(f"{run['input']['name']} is gone or has changed, so no image is shown.", BigcellWarning, 4)
         return layers
     levels = image_levels(movie, open_labels(folder))
-    coarse = levels[-1]
-    sample = coarse[selection.frames.start, coarse.shape[1] // 2]
-    sample = sample[np.isfinite(sample)].astype(np.float64)
-    low, high = np.percentile(sample, (1, 99.99)) if sample.size else (0, 1)
-    keywords = {
-        "name": "image",
-        "multiscale": True,
-        "rgb": False,
-        "contrast_limits": (low, high if high > low else low + 1),
-    }
+    keywords = {"name": "image", "multiscale": True, "rgb": False, "contrast_limits": _contrast(levels, selection)}
     return [(levels, keywords, "image"), *layers]
+
+
+def _contrast(levels: list[LazyArray], selection: Selection) -> tuple[float, float]:
+    """From one coarse plane, through a cell if there is one."""
+    t, z, depth = selection.frames.start, levels[0].shape[1] / 2, levels[0].shape[1]
+    if (cells := next(filter(len, selection.batches(["t", "track", "z", "y", "x"])), None)) is not None:
+        cell = cells.iloc[len(cells) // 2]
+        t, z = int(cell["t"]), selection.geometry.to_voxels(int(cell["t"]), cell[list("zyx")].to_numpy())[0]
+    plane = levels[-1][t, int(np.clip(z, 0, depth - 1) * levels[-1].shape[1] / depth)]
+    values = plane[np.isfinite(plane)].astype(np.float64)
+    low, high = np.percentile(values, (1, 99.99)).tolist() if values.size else (0, 1)
+    return low, high if high > low else low + 1
 
 
 def _tracks(selection: Selection) -> list[Layer]:
