@@ -4,6 +4,7 @@ from .movie.movie import Movie
 from .movie.sources import open_movie
 from .pipeline.commands import run, segment, track
 from .pipeline.info import info
+from .pipeline.status import status
 from .pipeline.tools import demo, evaluate, simulate, train
 from .preview.command import preview
 from .segmentation.watershed import watershed
@@ -28,6 +29,7 @@ __all__ = [
     "run",
     "segment",
     "simulate",
+    "status",
     "track",
     "train",
     "view",

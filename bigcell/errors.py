@@ -11,3 +11,8 @@ class InputError(BigcellError, ValueError):
 
 class BigcellWarning(UserWarning):
     """The run went through, but something in the data suggests a wrong setting."""
+
+
+def explain(error: BaseException) -> str:
+    """As whole sentences, with the notes that say where it happened."""
+    return " ".join([f"{str(error).rstrip('.') or type(error).__name__}.", *getattr(error, "__notes__", [])])

@@ -6,6 +6,7 @@ import sys
 from tqdm import tqdm
 
 log = logging.getLogger("bigcell")
+log.addHandler(logging.NullHandler())
 
 
 def say(message: str, show: bool = True) -> None:

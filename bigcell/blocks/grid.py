@@ -1,5 +1,6 @@
 """Boxes of voxels, and the regular grids of blocks that cover a frame."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -80,3 +81,16 @@ def fit_block(shape: Index, multiples: Sequence[int], voxels: int, widest: int) 
     width = even(2, widest)
     height = even(1, min(widest, voxels // (width * min(multiples[0], shape[0]))))
     return even(0, voxels // (min(height, shape[1]) * min(width, shape[2]))), height, width
+
+
+def fit_to_chunks(shape: Index, chunks: Index, multiples: Index, voxels: int) -> Index:
+    """A block that holds whole `chunks` of a source, unless one is too large even for a task that only reads."""
+    unit = round_up(list(map(min, chunks, shape)), multiples)
+    fits = math.prod(map(min, unit, shape)) <= 12 * voxels
+    return fit_block(shape, unit if fits else multiples, voxels, shape[2] + unit[2])
+
+
+def rereading(shape: Index, chunks: Index, block: Index) -> float:
+    """How often a chunk is decoded, on average, if a frame is read block by block."""
+    cuts = ([n for n in range(b, length, b) if n % c] for length, c, b in zip(shape, chunks, block, strict=True))
+    return math.prod(1 + len(cut) / -(-length // c) for cut, length, c in zip(cuts, shape, chunks, strict=True))

@@ -1,5 +1,7 @@
 """Frame-wide arrays in scratch storage: an uncompressed file for each block, so that writers never meet."""
 
+import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from bigcell.atomic import replacing
 from bigcell.blocks.grid import BlockGrid, Box, Index, behind, box_shape, intersect, relative
 
 Arrays = Mapping[str, NDArray[Any]]
+DAMAGE = (ValueError, EOFError, zipfile.BadZipFile)  # what NumPy raises for a file that is cut short
 
 
 def _name(index: Index) -> str:
@@ -65,6 +68,11 @@ class Notes:
 
     folder: Path
 
+    def begin(self) -> set[Index]:
+        """The blocks that have a note. Asks for no missing file, which NFS would go on calling missing for a while."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return {tuple(map(int, path.stem.split("_"))) for path in self.folder.glob("[0-9]*.npz")}
+
     def has(self, index: Index) -> bool:
         return (self.folder / f"{_name(index)}.npz").exists()
 
@@ -73,6 +81,25 @@ class Notes:
         with replacing(self.folder / f"{_name(index)}.npz") as partial:
             np.savez(partial, allow_pickle=False, **arrays)
 
-    def read(self, index: Index) -> dict[str, NDArray[Any]]:
+    def read(self, index: Index, *names: str) -> dict[str, NDArray[Any]]:
+        """All its arrays, unless some are named."""
         with np.load(self.folder / f"{_name(index)}.npz") as file:
-            return dict(file)
+            return {name: file[name] for name in names or file}
+
+
+def discard(folder: Path) -> None:
+    """At one stroke, for half a folder could hold the notes of blocks whose voxels are gone."""
+    trash = folder.with_name(f".{folder.name}.trash")
+    shutil.rmtree(trash, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder.rename(trash), ignore_errors=True)
+
+
+def is_damaged(folder: Path) -> bool:
+    """Files are moved into place whole, but a machine that loses power can leave them cut short all the same."""
+    try:
+        for path in folder.rglob("[0-9]*.np[yz]"):
+            zipfile.ZipFile(path).close() if path.suffix == ".npz" else np.load(path, "r")
+    except DAMAGE:
+        return True
+    return False

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import bigcell
 from bigcell.cli.parser import COMMANDS, build_parser
-from bigcell.errors import BigcellError, BigcellWarning, InputError
+from bigcell.errors import BigcellError, BigcellWarning, InputError, explain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,18 +18,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, as_json = options.pop("command"), options.pop("json", False)
     arguments = [options.pop(argument) for argument in COMMANDS[name].arguments]
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what matters of it is in our own errors
+    kept = " The same command resumes." if name in ("run", "segment", "track", "train") else ""
+    # A queue's warning that time is up ends a run as tidily as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="always", category=BigcellWarning):
             warnings.showwarning = _show_warning
             outcome = getattr(bigcell, name)(*arguments, **options)
     except InputError as error:
-        return _fail(str(error), 2)
+        return _fail(" ".join([str(error), *getattr(error, "__notes__", [])]), 2)
     except (BigcellError, OSError) as error:
-        return _fail(f"{error}. Once that is mended, the same command resumes.", 1)
+        return _fail(f"{explain(error)} Mend that first.{kept}", 1)
     except MemoryError:
         return _fail("Out of memory. Give the command again with fewer --workers or less --memory.", 1)
     except KeyboardInterrupt:
-        return _fail("Interrupted. The same command resumes.", 1)
+        return _fail(f"Interrupted.{kept}", 1)
     if outcome is not None:
         print(json.dumps(outcome) if as_json else _describe(name, outcome, arguments))
     return 0
@@ -41,7 +45,7 @@ def _describe(command: str, outcome: Any, arguments: list[str]) -> str:
     if command in ("run", "segment", "track"):
         summary = f"{outcome.cell_count} detections are in {outcome.path}"
         return summary if command == "segment" else f"{summary}\nOpen {outcome.report_path}"
-    return str(outcome) if command == "info" else f"Wrote {outcome}"
+    return str(outcome) if command in ("info", "status") else f"Wrote {outcome}"
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from bigcell.exports.settings import ExportSettings
 from bigcell.preview.settings import PreviewSettings
 from bigcell.settings import EvaluationSettings, Options, Settings, SimulationSettings, TrainingSettings, flag
+from bigcell.store.settings import SelectionSettings
 from bigcell.version import __version__
 
 _MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern of TIFFs"
@@ -56,7 +57,8 @@ COMMANDS = {
         PreviewSettings,
         (*_READING, *_SEGMENTING, "config", *_added_by(PreviewSettings)),
     ),
-    "view": Command("open a result in napari", {"OUT": "a result folder"}),
+    "status": Command("what is done, what is left, and what failed", {"OUT": "a result folder"}),
+    "view": Command("open a result in napari", {"OUT": "a result folder"}, SelectionSettings),
     "export": Command(
         "write a result in another program's format",
         {"OUT": "a result folder", "DEST": "the new file or folder"},
@@ -102,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
                 else:
                     action = "store_false" if item.default else "store_true"
                     sub.add_argument(flag(item.name), dest=item.name, action=action, help=meaning)
-        if name != "info":
+        if name not in ("info", "status"):
             sub.add_argument("--quiet", dest="progress", action="store_false", help="show no progress")
     commands.choices["train"].add_argument("--tracker", action="store_true", help="fit tracking costs instead")
     commands.choices["evaluate"].add_argument("--json", action="store_true", help="print the scores as JSON")

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from bigcell.errors import InputError
 from bigcell.movie.sources import reopen
-from bigcell.store.folder import _LITTER, remove
+from bigcell.store.folder import LITTER, remove
 from bigcell.store.result import Result
 
 # Lists what an export put in its folder: a file, or an attribute in a zarr, whose readers warn of stray files.
@@ -37,7 +37,7 @@ class Destination:
         if path.is_dir():
             if _within(Path.cwd(), path):
                 raise InputError(f"{path} holds the current folder. Give a new folder inside it as DEST.")
-            names = {entry.name for entry in path.iterdir()} - _LITTER - {_RECORD}
+            names = {entry.name for entry in path.iterdir()} - LITTER - {_RECORD}
             if not names:
                 return
             if others := sorted(names - _recorded(path)):

@@ -16,7 +16,22 @@ def choose_device(name: str) -> torch.device:
             f"--device {name} was asked for, but torch {torch.__version__} sees "
             f"{torch.cuda.device_count()} CUDA devices. Use --device cpu, or install a CUDA build of torch."
         )
+    if device.type == "cuda":
+        try:
+            torch.ones(1, device=device).add(1).item()
+        except RuntimeError as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"The GPU {name} cannot be used ({reason}). Use --device cpu, or another GPU.") from None
     return device
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
+def use_one_thread() -> None:
+    """For a task that is one of many."""
+    torch.set_num_threads(1)
 
 
 def fastest_precision(device: torch.device) -> str:

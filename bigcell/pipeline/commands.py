@@ -1,6 +1,7 @@
 """`run`, `segment` and `track`."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 import pandas as pd
 from dask.base import tokenize
 
-from bigcell.blocks.workers import start_workers
+from bigcell.curation.intake import gather
 from bigcell.errors import InputError
 from bigcell.movie.points import is_table, read_points
 from bigcell.movie.sources import open_with
 from bigcell.pipeline import labelling, linking
-from bigcell.pipeline.labelling import Plan
-from bigcell.pipeline.ledger import Ledger
+from bigcell.pipeline.attempt import attempt
+from bigcell.pipeline.deployment import Deployment
+from bigcell.pipeline.forecast import check_disk
+from bigcell.pipeline.ledger import Ledger, check_apart, describe_input
+from bigcell.pipeline.plan import Plan
 from bigcell.progress import say
 from bigcell.settings import PathLike, Settings
 from bigcell.store.folder import Folder
@@ -67,16 +71,27 @@ def _label(
     movie: Any, out: PathLike, settings: Settings, progress: bool, tracking: bool, labelled: bool = False
 ) -> Result:
     plan, folder = Plan.of(open_with(movie, settings), settings, labelled), Folder(out)
+    movie = plan.source.movie
     if tracking:
         load_model(settings.tracker)
-    described = labelling.check_destination(plan, folder)
-    say("\n".join(plan.source.movie.describe()), progress)
-    with start_workers(settings.workers, settings.scheduler) as workers, folder.claimed():
-        ledger = Ledger(folder, settings)
-        labelling.update_labels(plan, described, ledger, workers, progress)
-        if tracking:
-            linking.link_labels(ledger, settings, None if labelled else plan.source.movie, progress)
-        else:
+    elif settings.corrections:
+        raise InputError("Corrections are for tracking. Give them to `run` or `track`.")
+    for source in filter(None, (movie, plan.source.mask)):
+        check_apart(folder, source)
+    folder.check_usable()
+    described, earlier = describe_input(movie), Ledger(folder, settings)
+    earlier.check_same_source(described)
+    corrections = gather(settings.corrections, folder, progress=progress) if tracking else None
+    with ExitStack() as stack:
+        deployment = Deployment(plan, stack)
+        say("\n".join(movie.describe()), progress)
+        check_disk(plan, earlier, labelling.STAGE)
+        ledger = stack.enter_context(attempt(folder, settings))
+        workers = stack.enter_context(deployment.workers(ledger, progress))
+        with labelling.labels_in_progress(deployment.plan, described, ledger, workers, progress) as ready:
+            if tracking:
+                linking.link_labels(ledger, settings, None if labelled else movie, progress, ready, corrections)
+        if not tracking:
             linking.leave_untracked(ledger)
     return Result(out)
 
@@ -94,10 +109,10 @@ def _track_result(source: Folder, folder: Folder, settings: Settings, progress: 
         )
     load_model(settings.tracker)
     Ledger(folder, settings).check_same_source(before["input"])
-    with folder.claimed():
-        ledger = Ledger(folder, settings)
+    corrections = gather(settings.corrections, folder, progress=progress, source=source)
+    with attempt(folder, settings) as ledger:
         labelling.copy_labels(source, ledger)
-        linking.link_labels(ledger, settings, None, progress)
+        linking.link_labels(ledger, settings, None, progress, corrections=corrections)
     return Result(folder.path)
 
 
@@ -124,9 +139,11 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
             "Number the frames 0, 1, 2 and so on."
         )
     say(f"points      {len(points)} in {len(times)} frames, from {name}", progress)
-    with folder.claimed():
-        ledger = Ledger(folder, settings)
-        if ledger.run.get("input") != described:
+    corrections = gather(settings.corrections, folder, progress=progress, points=points)
+    with attempt(folder, settings) as ledger:
+        if labelling.STAGE in ledger.run["stages"] or "input" not in ledger.run:
             ledger.start_over(described, None)
-        linking.link_points(ledger, points, settings, progress)
+        elif ledger.run["input"] != described:  # the tracker keeps what it made of the frames that are the same
+            ledger.save(input=described, finished=False)
+        linking.link_points(ledger, points, settings, progress, corrections)
     return Result(folder.path)

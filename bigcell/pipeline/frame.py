@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.blocks.grid import BlockGrid, Index
-from bigcell.blocks.scratch import Arrays, Notes
-from bigcell.blocks.workers import Workers
+from bigcell.blocks.scratch import Arrays, Notes, discard
+from bigcell.blocks.workers import Place, Workers
 from bigcell.segmentation import refine, tasks
 from bigcell.segmentation.flood import BlockGraph
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.measure import Measures, add_blocks
 from bigcell.segmentation.merge import Merged, merge_blocks
-from bigcell.segmentation.nodes import START, Ints
+from bigcell.segmentation.nodes import START, Ints, empty_table
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import PATCH, Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
 from bigcell.segmentation.write import FrameWriter, Light, Painter
-from bigcell.store.folder import remove
 
 # Called with a stage's name and the share of it that has just been done.
 Advance = Callable[[str, float], None]
@@ -31,6 +31,7 @@ class Surveyed:
     levels: Levels
     thumbnail: NDArray[np.uint8]
     thumbnail_step: Index
+    zeros: NDArray[np.bool_]  # on the thumbnail's grid
 
 
 def survey_frame(job: FrameJob, source: Source, workers: Workers, advance: Advance, keep: bool = True) -> Surveyed:
@@ -40,19 +41,20 @@ def survey_frame(job: FrameJob, source: Source, workers: Workers, advance: Advan
         job.notes("survey"),
     )
     task = partial(tasks.survey_block, job, source, thumbnail, keep)
-    workers.run(task, blocks, notes, partial(advance, "survey"), local=not source.on_disk)
+    workers.run(task, blocks, notes, partial(advance, "survey"), "cpu" if source.on_disk else "driver")
     results = [notes.read(index) for index in blocks.indices()]
     levels = find_levels(np.concatenate([result["tiles"] for result in results]), source.movie.dtype)
-    image = thumbnail.assemble(((result["piece"], result["start"]) for result in results), levels)
-    return Surveyed(levels, image, thumbnail.step)
+    pieces = [(result["piece"], result["start"]) for result in results]
+    return Surveyed(levels, thumbnail.assemble(pieces, levels), thumbnail.step, thumbnail.zeros(pieces))
 
 
 def find_cells(job: FrameJob, levels: Levels, workers: Workers, advance: Advance) -> Merged:
     """Predict, flood and merge."""
-    if not levels.blank:
-        task = partial(tasks.predict_block, job, levels)
-        workers.run(task, job.maps.grid, job.notes("predict"), partial(advance, "predict"))
-    remove(job.binned.folder)
+    if levels.blank:
+        return Merged({}, empty_table(1), np.zeros(1, np.uint8))
+    task = partial(tasks.predict_block, job, levels)
+    workers.run(task, job.maps.grid, job.notes("predict"), partial(advance, "predict"), "gpu")
+    discard(job.binned.folder)
     blocks, notes, thresholds = job.nodes.grid, job.notes("flood"), job.model.settings.thresholds
     workers.run(partial(tasks.flood_block, job), blocks, notes, partial(advance, "flood"))
     graphs = ((index, BlockGraph(**notes.read(index))) for index in blocks.indices())
@@ -65,18 +67,19 @@ def write_cells(
     """Split what is merged in z, write the labels, and measure them."""
     moved = _split(job, merged, workers)
     numbers = np.arange(max(len(merged.cells), moved[:, 0].max(initial=0) + 1), dtype=np.int32)
-    moved_in = _by_block(job.nodes.grid, moved[:, 1:])
+    moved_in, tables = _by_block(job.nodes.grid, moved[:, 1:]), merged.tables
+    del merged
+    place: Place = "driver" if source.mask and not source.on_disk else "cpu"
+    light = partial(tasks.light_block, job, source.roi, None if job.copied else source)
     # A speck can vanish on the input's grid or under the mask. The second round closes the gap in the numbers.
     for name in ("final", "renumbered"):
-        for index, table in merged.tables.items():
+        for index, table in tables.items():
             rows = moved[moved_in[index]]
             rows[:, 0] = numbers[rows[:, 0]]
             job.notes(name).write(index, {"table": numbers[table], "moved": rows})
         paint = partial(tasks.paint_block, job, source.roi, source if source.mask else None, name)
-        local = source.mask is not None and not source.on_disk
-        light = partial(tasks.light_block, job, source.roi, None if job.copied else source)
-        count, channels = int(numbers.max()), len(source.movie.channels)
-        measures = write_finest(writer, paint, light, name, count, channels, workers, advance, local)
+        shape = int(numbers.max()), len(source.movie.channels)
+        measures = write_finest(writer, paint, light, name, shape, workers, advance, place)
         present = measures.sums[:, 0] > 0
         if present.all():
             break
@@ -86,18 +89,18 @@ def write_cells(
 
 
 def measure_brightness(
-    job: FrameJob, centres: NDArray[np.float64], levels: Levels, workers: Workers
+    job: FrameJob, sums: Ints, origin: Index, levels: Levels, workers: Workers
 ) -> NDArray[np.float32]:
-    """Of each cell's core, with a typical nucleus at 1. `centres` are in input voxels of the region."""
-    brightness, blocks, notes = np.empty(len(centres), np.float32), job.patches.grid, job.notes("brightness")
-    if not len(centres):
+    """Of each cell's core, with a typical nucleus at 1. `origin` is the region's corner."""
+    brightness, blocks, notes = np.empty(len(sums), np.float32), job.patches.grid, job.notes("brightness")
+    if not len(sums):
         return brightness
-    patches = ((centres + 0.5) / np.multiply(job.grid.bins, (1, PATCH, PATCH)) - 0.5).clip(
-        0, np.subtract(blocks.shape, 1)
-    )
-    # On a lattice of 1/256, so that taking a block's corner from a position rounds nothing.
-    patches = np.rint(patches * 256) / 256
-    rows_of = _by_block(blocks, patches.astype(np.int64))
+    patches = np.empty((len(sums), 3), np.float32)
+    for axis, size in enumerate(np.multiply(job.grid.bins, (1, PATCH, PATCH))):
+        place = ((sums[:, axis + 1] / sums[:, 0] - origin[axis] + 0.5) / size - 0.5).clip(0, blocks.shape[axis] - 1)
+        # On a lattice of 1/256, so that taking a block's corner from a position rounds nothing.
+        patches[:, axis] = np.rint(place * 256) / 256
+    rows_of = _by_block(blocks, patches)
     for index, rows in rows_of.items():
         job.notes("centres").write(index, {"centres": patches[rows]})
     workers.run(partial(tasks.brightness_block, job), blocks, notes)
@@ -106,22 +109,27 @@ def measure_brightness(
     return ((brightness - levels.low) / (levels.high - levels.low)).clip(1e-3)
 
 
+def devices_used(job: FrameJob, levels: Levels) -> list[str]:
+    notes = map(job.notes("predict").read, [] if levels.blank else job.maps.grid.indices())
+    return sorted({str(note["device"]) for note in notes if note})
+
+
 def write_finest(
     writer: FrameWriter,
     paint: Painter,
     light: Light | None,
     name: str,
-    count: int,
-    channels: int,
+    shape: tuple[int, int],
     workers: Workers,
     advance: Advance,
-    local: bool,
+    place: Place = "cpu",
 ) -> Measures:
+    """`shape` is the number of cells and of channels."""
     notes, blocks = Notes(writer.folder / "notes" / f"write-{name}"), writer.grid(0)
     if not notes.folder.exists():
-        writer.store.clear_frame(writer.t)  # of what an attempt with other blocks left
-    workers.run(partial(writer.write_finest, paint, light), blocks, notes, partial(advance, "write"), local)
-    return add_blocks(map(notes.read, blocks.indices()), count, channels)
+        writer.store.clear_frame(writer.t)  # of what another attempt left
+    workers.run(partial(writer.write_finest, paint, light), blocks, notes, partial(advance, "write"), place)
+    return add_blocks(map(notes.read, blocks.indices()), *shape)
 
 
 def write_pyramid(writer: FrameWriter, workers: Workers) -> None:
@@ -149,8 +157,10 @@ def _split(job: FrameJob, merged: Merged, workers: Workers) -> Ints:
     return np.column_stack([part + len(merged.cells), moved[:, 2:]])
 
 
-def _by_block(blocks: BlockGrid, voxels: Ints) -> dict[Index, NDArray[np.intp]]:
+def _by_block(blocks: BlockGrid, voxels: NDArray[Any]) -> dict[Index, NDArray[np.intp]]:
     """The rows of `voxels` that lie in each block."""
-    owners = np.ravel_multi_index(tuple((voxels // blocks.block).T), blocks.counts)
+    owners = np.zeros(len(voxels), np.int32)
+    for axis, count in enumerate(blocks.counts):
+        owners = owners * count + (voxels[:, axis] // blocks.block[axis]).astype(np.int32)
     ends = np.cumsum(np.bincount(owners, minlength=int(np.prod(blocks.counts))))
     return dict(zip(blocks.indices(), np.split(np.argsort(owners, kind="stable"), ends[:-1]), strict=True))

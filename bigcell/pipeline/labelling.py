@@ -1,125 +1,61 @@
-"""The first half of a job: checks what was asked for, then brings a folder's labels up to date."""
+"""The first half of a job: brings a folder's labels up to date, in the background, so that tracking can follow."""
 
-import hashlib
-import os
 import shutil
+import sys
+import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+from bigcell.blocks.resources import cores
+from bigcell.blocks.scratch import discard
 from bigcell.blocks.workers import Workers
-from bigcell.errors import BigcellWarning, InputError
-from bigcell.movie.movie import Movie
-from bigcell.pipeline.imported import check_labels, import_labels
-from bigcell.pipeline.ledger import Ledger, check_apart, describe_input
-from bigcell.pipeline.segmenting import Segmentation, block_voxels
-from bigcell.progress import say
-from bigcell.segmentation.diameter import Sizes, calibration_doubts, check_diameter
-from bigcell.segmentation.job import Model
-from bigcell.segmentation.source import Source, within
+from bigcell.errors import BigcellWarning
+from bigcell.pipeline.holes import describe_holes
+from bigcell.pipeline.imported import import_frame
+from bigcell.pipeline.kept import Destination, all_kept, outdated_frames
+from bigcell.pipeline.ledger import Ledger
+from bigcell.pipeline.plan import Plan
+from bigcell.pipeline.segmenting import Segmentation
+from bigcell.pipeline.sequence import block_voxels, make_frames
+from bigcell.progress import log, say
+from bigcell.segmentation.diameter import Sizes, calibration_doubts
 from bigcell.settings import Settings
-from bigcell.store.folder import Folder, remove
+from bigcell.store.folder import Folder
 from bigcell.store.labels import LabelStore
-from bigcell.version import __version__
 
 STAGE = "segment"
+_PROGRESS_SECONDS = 5.0
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Making one raises whatever is wrong with the request, and writes nothing."""
-
-    source: Source
-    frames: range
-    model: Model | None  # None if the movie holds labels already
-    settings: Settings
-
-    @classmethod
-    def of(cls, movie: Movie, settings: Settings, labelled: bool = False) -> "Plan":
-        chosen = within(settings.frames or (None, None), movie.shape[0], "--frames", "T")
-        frames = range(chosen.start, chosen.stop)
-        if settings.diameter:
-            check_diameter(settings.diameter, movie.voxel_size[2], movie.unit)
-        if settings.device.startswith("cuda") and not settings.scheduler:
-            from bigcell.models.devices import choose_device
-
-            choose_device(settings.device)
-        if settings.scratch and not _can_write(settings.scratch):
-            raise InputError(f"--scratch {settings.scratch} cannot be written to. Give another folder.")
-        if labelled:
-            check_labels(movie, frames[0])
-        return cls(Source.of(movie, settings), frames, None if labelled else Model.of(settings), settings)
-
-    def depends_on(self, described: dict[str, Any]) -> dict[str, Any]:
-        source = self.source
-        return {
-            "version": __version__,
-            "input": {key: value for key, value in described.items() if key != "name"},
-            "frames": [self.frames.start, self.frames.stop],
-            "roi": [[part.start, part.stop] for part in source.roi],
-            "mask": source.mask and source.mask.fingerprint(),
-            "model": self.model and self.model.digest,
-            **{
-                name: getattr(self.settings, name)
-                for name in ("diameter", "seed_threshold", "flips", "median", "background")
-            },
-        }
-
-
-def check_destination(plan: Plan, folder: Folder) -> dict[str, Any]:
-    """Returns the input's description for run.json."""
-    for movie in filter(None, (plan.source.movie, plan.source.mask)):
-        check_apart(folder, movie)
-    folder.check_usable()
-    described = describe_input(plan.source.movie)
-    Ledger(folder, plan.settings).check_same_source(described)
-    return described
-
-
-def update_labels(plan: Plan, described: dict[str, Any], ledger: Ledger, workers: Workers, progress: bool) -> None:
-    folder, movie, settings = ledger.folder, plan.source.movie, plan.settings
-    depends_on = plan.depends_on(described)
-    if not (ledger.matches(STAGE, depends_on) and folder.labels_path.exists()):
-        if ledger.run["stages"]:
-            say("The input or the settings have changed, so the labels are made again.", progress)
-        remove(
-            _scratch(folder, ledger.run.get("settings", {}).get("scratch")),
-            _scratch(folder, settings.scratch),
-        )
-        ledger.start_over(described, plan.frames)
-        LabelStore.create(folder.labels_path, movie.shape, movie.voxel_size, movie.calibrated)
-    elif ledger.is_done(STAGE, depends_on) and all(map(folder.records.has, plan.frames)):
+@contextmanager
+def labels_in_progress(
+    plan: Plan, described: dict[str, Any], ledger: Ledger, workers: Workers, progress: bool
+) -> Iterator[Callable[[int], None]]:
+    """Yields a function that returns once a frame is final, and raises if it never will be."""
+    destination = _prepare(plan, described, ledger, workers, progress)
+    if ledger.is_done(STAGE, plan.depends_on()):
         say("The labels are up to date.", progress)
-        ledger.save(input=described)
-        return
-
-    store, scratch = LabelStore.open(folder.labels_path), _scratch(folder, settings.scratch)
-    with ledger.stage(STAGE, depends_on) as record:
-        if plan.model is None:
-            import_labels(movie, plan.frames, store, folder.records, scratch, block_voxels(settings), workers, progress)
-        else:
-            with one_thread_per_block():
-                Segmentation(
-                    plan.source,
-                    plan.frames,
-                    plan.model,
-                    settings,
-                    store,
-                    folder.records,
-                    scratch,
-                    workers,
-                    progress,
-                ).run()
-            facts = {t: folder.records.facts(t) for t in plan.frames}
-            record["chosen"] = _chosen(plan, facts, workers)
-            sizes = [Sizes(**frame["sizes"]) for frame in facts.values()]
-            ledger.run["warnings"] = calibration_doubts(sizes, settings.diameter, movie.voxel_size[0], movie.unit)
-        remove(scratch)
+        discard(destination.scratch)
+        yield lambda t: None
+    else:
+        front = _Front()
+        with _torch_threads_restored(), ThreadPoolExecutor(1, "bigcell-labels") as background:
+            front.follow(background.submit(_label, plan, destination, ledger, workers, progress, front))
+            try:
+                front.wait(-1)
+                yield front.wait
+                front.wait(plan.frames[-1])
+            except BaseException:
+                workers.stopped.set()
+                raise
     for doubt in ledger.run["warnings"]:
-        warnings.warn(doubt, BigcellWarning, stacklevel=4)
+        log.warning(doubt)
+        warnings.warn(doubt, BigcellWarning, stacklevel=5)
 
 
 def copy_labels(source: Folder, ledger: Ledger) -> None:
@@ -130,41 +66,133 @@ def copy_labels(source: Folder, ledger: Ledger) -> None:
         shutil.copytree(source.labels_path, ledger.folder.labels_path)
         shutil.copytree(source.state_path, ledger.folder.state_path)
         ledger.save(stages={STAGE: run["stages"][STAGE]}, warnings=run["warnings"])
+    ledger.save(input=run["input"])
 
 
-def _can_write(folder: Path) -> bool:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    return existing.is_dir() and os.access(existing, os.W_OK)
+class _Front:
+    """How far the frames are final."""
+
+    def __init__(self) -> None:
+        self._changed, self._last = threading.Condition(), -2
+        self._ended: Future[None] | None = None
+
+    def follow(self, work: Future[None]) -> None:
+        work.add_done_callback(self._end)
+
+    def reach(self, t: int) -> None:
+        with self._changed:
+            self._last = t
+            self._changed.notify_all()
+
+    def wait(self, t: int) -> None:
+        with self._changed:
+            # In short waits, since Windows lets no Ctrl-C through a long one.
+            while self._last < t and not self._ended:
+                self._changed.wait(1)
+        if self._ended:
+            self._ended.result()
+
+    def _end(self, work: Future[None]) -> None:
+        with self._changed:
+            self._ended = work
+            self._changed.notify_all()
 
 
-def _scratch(folder: Folder, root: Path | str | None) -> Path:
-    if root is None:
-        return folder.state_path / "scratch"
-    return Path(root, f"bigcell-{hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:16]}")
+def _prepare(plan: Plan, described: dict[str, Any], ledger: Ledger, workers: Workers, progress: bool) -> Destination:
+    """Clears away all that no longer holds. The stage is left as done only if nothing is left to do."""
+    folder, movie, frames = ledger.folder, plan.source.movie, [plan.frames.start, plan.frames.stop]
+    scratch, earlier_scratch = folder.scratch(plan.settings.scratch), ledger.scratch()
+    if earlier_scratch != scratch:
+        discard(earlier_scratch)
+        ledger.save(scratch=plan.settings.scratch)
+    if ledger.matches(STAGE, plan.depends_on()) and folder.labels_path.exists():
+        store = LabelStore.open(folder.labels_path)
+    else:
+        if ledger.run["stages"]:
+            say("The input or the settings have changed, so the labels are made again.", progress)
+        discard(scratch)
+        ledger.start_over(described, plan.frames)
+        store = LabelStore.create(folder.labels_path, movie.shape, movie.voxel_size, movie.calibrated)
+    destination = Destination(folder, store, scratch)
+    outdated = outdated_frames(plan, destination, workers, progress)
+    if outdated or ledger.run["frames"] != frames or not all_kept(plan, folder):
+        ledger.reopen(STAGE)
+    ledger.save(input=described, frames=frames)
+    for t in outdated:
+        destination.drop(t)
+    return Destination(folder, store.follow(movie.shape[0], movie.origins[0], movie.time_step), scratch)
+
+
+def _label(
+    plan: Plan, destination: Destination, ledger: Ledger, workers: Workers, progress: bool, front: _Front
+) -> None:
+    store, last = destination.store, plan.frames[-1]
+    make = Segmentation(plan, plan.model, store, progress) if plan.model else partial(import_frame, plan.source, store)
+    with ledger.stage(STAGE, plan.depends_on()) as record:
+        front.reach(-1)
+        # The last frame is held back until the warnings are in, which the report needs.
+        make_frames(
+            plan,
+            make,
+            destination,
+            workers,
+            progress,
+            lambda t: front.reach(min(t, last - 1)),
+            _Progress(ledger, record),
+        )
+        if plan.model:
+            _sum_up(plan, ledger, record, workers)
+        record.pop("progress", None)
+        discard(destination.scratch)
+    front.reach(last)
+
+
+class _Progress:
+    """Keeps run.json fresh enough for `bigcell status`."""
+
+    def __init__(self, ledger: Ledger, record: dict[str, Any]) -> None:
+        self._ledger, self._record, self._saved = ledger, record, time.monotonic()
+        self._first: tuple[float, float] | None = None
+
+    def __call__(self, share: float) -> None:
+        now = time.monotonic()
+        if now > self._saved + _PROGRESS_SECONDS:
+            # The rate counts from the first save, by when the blocks of an earlier attempt have been passed over.
+            self._saved, self._first = now, self._first or (now, share)
+            seconds, gained = now - self._first[0], share - self._first[1]
+            left = (1 - share) * seconds / gained if gained > 0 else None
+            self._record["progress"] = {"share": share, "seconds_left": left}
+            self._ledger.save()
 
 
 @contextmanager
-def one_thread_per_block() -> Iterator[None]:
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def _torch_threads_restored() -> Iterator[None]:
+    """Each block gives torch one thread. A caller who uses torch too gets their own setting back."""
+    threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(threads or cores())
 
 
-def _chosen(plan: Plan, facts_by_frame: dict[int, dict[str, Any]], workers: Workers) -> dict[str, Any]:
-    """What was settled without being asked for. A scale holds from its frame until the next one listed."""
-    from bigcell.models.devices import choose_device, fastest_precision
-
+def _sum_up(plan: Plan, ledger: Ledger, record: dict[str, Any], workers: Workers) -> None:
+    """What was settled without being asked for, and what is doubtful. A scale holds until the next one listed."""
+    movie, records = plan.source.movie, ledger.folder.records
     scales: list[dict[str, Any]] = []
-    for t, facts in facts_by_frame.items():
+    sizes, devices = [], set()
+    for t in plan.frames:
+        facts = records.facts(t)
+        sizes.append(Sizes(**facts["sizes"]))
+        devices.update(facts["devices"])
         if not scales or scales[-1]["diameter"] != facts["diameter"]:
             scales.append({"from_frame": t, "diameter": facts["diameter"], "model_step": facts["model_step"]})
-    chosen: dict[str, Any] = {"scales": scales, "workers": workers.count}
-    if not workers.remote:
-        device = choose_device(plan.settings.device)
-        chosen |= {"device": str(device), "precision": fastest_precision(device)}
-    return chosen
+    record["chosen"] = {
+        "scales": scales,
+        "workers": workers.count,
+        "block_voxels": block_voxels(plan.settings, workers.memory),
+        "devices": sorted(devices),
+    }
+    doubts = calibration_doubts(sizes, plan.settings.diameter, movie.voxel_size[0], movie.unit)
+    moving_mask = plan.source.mask and plan.source.mask.shape[0] > 1
+    ledger.run["warnings"] = doubts + ([] if moving_mask else describe_holes(records, plan.frames, movie.voxel_size))

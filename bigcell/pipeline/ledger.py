@@ -2,14 +2,16 @@
 
 import json
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from bigcell.errors import InputError
+from bigcell.errors import BigcellError, InputError
 from bigcell.movie.movie import Movie
 from bigcell.settings import Settings
 from bigcell.store.folder import Folder, remove
@@ -56,8 +58,8 @@ def check_apart(folder: Folder, movie: Movie) -> None:
 class Ledger:
     """Each stage records what it depends on. A stage whose record differs is cleared, with all that follows it."""
 
-    def __init__(self, folder: Folder, settings: Settings) -> None:
-        self.folder = folder
+    def __init__(self, folder: Folder, settings: Settings, lost: threading.Event | None = None) -> None:
+        self.folder, self.lost, self._saving = folder, lost or threading.Event(), threading.Lock()
         self.run: dict[str, Any] = folder.read_run() or {"stages": {}, "finished": False}
         self._settings = plain({item.name: getattr(settings, item.name) for item in fields(settings)})
 
@@ -75,6 +77,15 @@ class Ledger:
 
     def is_done(self, stage: str, depends_on: dict[str, Any]) -> bool:
         return self.matches(stage, depends_on) and self.run["stages"][stage]["done"]
+
+    def scratch(self) -> Path:
+        """Where the latest segmentation kept its temporary files."""
+        return self.folder.scratch(self.run.get("scratch"))
+
+    def reopen(self, stage: str) -> None:
+        """Before anything that the stage made is changed."""
+        self.run["stages"].get(stage, {})["done"] = False
+        self.save(finished=False)
 
     def start_over(self, source: dict[str, Any], frames: range | None) -> None:
         """Forget first and delete after, so that a kill in between leaves nothing that looks valid."""
@@ -107,8 +118,15 @@ class Ledger:
             self.save()
 
     def save(self, **changes: Any) -> None:
-        self.run.update(changes)
-        self.folder.write_run(self.run)
+        """Segmentation and tracking both call this, each from its own thread."""
+        with self._saving:
+            self.check_held()
+            self.run.update(changes)
+            self.folder.write_run(plain(self.run))
+
+    def check_held(self) -> None:
+        if self.lost.is_set():
+            raise BigcellError(f"This run stood still so long that another has taken {self.folder.path}") from None
 
 
 def _versions() -> dict[str, str]:

@@ -1,46 +1,30 @@
-"""Segments the frames of a movie, several at a time."""
+"""Segments one frame after another, each at the diameter that the frame before hands on."""
 
 import math
-import uuid
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from dask.base import tokenize
 
-from bigcell.blocks.grid import corner
-from bigcell.blocks.workers import Workers
-from bigcell.pipeline.frame import Advance, Surveyed, find_cells, measure_brightness, survey_frame, write_cells
-from bigcell.progress import progress_bar, say
+from bigcell.blocks.grid import BlockGrid, corner, rereading
+from bigcell.blocks.scratch import discard
+from bigcell.pipeline.frame import Surveyed, devices_used, find_cells, measure_brightness, survey_frame, write_cells
+from bigcell.pipeline.kept import checksum
+from bigcell.pipeline.plan import Plan
+from bigcell.pipeline.sequence import Turn
+from bigcell.progress import say
 from bigcell.segmentation import diameter as sizing
-from bigcell.segmentation.job import BYTES_PER_BLOCK_VOXEL, FrameJob, Model
+from bigcell.segmentation import tasks
+from bigcell.segmentation.job import FrameJob, Model
 from bigcell.segmentation.merge import Merged
 from bigcell.segmentation.scale import ModelGrid
-from bigcell.segmentation.source import Source
 from bigcell.segmentation.write import FrameWriter
-from bigcell.settings import Settings
-from bigcell.store.folder import remove
-from bigcell.store.frames import FrameRecord, FrameRecords
+from bigcell.store.frames import FrameRecord
 from bigcell.store.labels import LabelStore
 
-# Roughly the share of a frame's time that each stage takes, so that the bar moves evenly.
-STAGE_SHARES = {"survey": 0.08, "predict": 0.65, "flood": 0.12, "write": 0.15}
-_LARGEST_BLOCK = 2**24
-
-
-def block_voxels(settings: Settings) -> int:
-    return (
-        math.prod(settings.block) if settings.block else min(settings.memory // BYTES_PER_BLOCK_VOXEL, _LARGEST_BLOCK)
-    )
-
-
-def frames_at_once(voxels: int, settings: Settings, workers: int) -> int:
-    """Enough to keep the workers busy through each other's merges, and no more: each takes scratch."""
-    blocks = voxels / block_voxels(settings)
-    return 1 if blocks > 16 * workers else math.ceil(workers / max(blocks / 2, 1)) + 1
+_MOST_REREADING = 2.0
 
 
 @dataclass(frozen=True)
@@ -51,141 +35,92 @@ class _Draft:
     merged: Merged
 
 
+def copied_channels(plan: Plan, shard: tuple[int, ...]) -> int:
+    """For measuring, the survey keeps a copy of the channels, unless they are cheap to read again by shard."""
+    movie = plan.source.movie
+    cheap = movie.stored.paths and rereading(movie.shape[1:], movie.chunks, shard) <= _MOST_REREADING
+    return 0 if cheap and len(movie.channels) == 1 else len(movie.channels)
+
+
 @dataclass
 class Segmentation:
-    """Each frame is segmented at the diameter that the frame before hands on.
-
-    So that frames need not wait for each other, each starts with the latest diameter known. It writes no
+    """So that frames need not wait for each other, each starts with the latest diameter known. It writes no
     labels until the frame before confirms that, and starts again in the rare case that it does not.
     """
 
-    source: Source
-    frames: range
+    plan: Plan
     model: Model
-    settings: Settings
     store: LabelStore
-    records: FrameRecords
-    scratch: Path
-    workers: Workers
     progress: bool
     _latest: float | None = field(default=None, init=False)
 
-    def run(self) -> None:
-        voxels = math.prod(self.source.shape)
-        at_once = frames_at_once(voxels, self.settings, self.workers.count)
-        done = sum(map(self.records.has, self.frames))
-        self._latest = self.settings.diameter
-        handed: Future[float | None] = Future()
-        handed.set_result(self.settings.diameter)
-        running: deque[Future[None]] = deque()
-        with (
-            progress_bar("segment", len(self.frames) * voxels, "voxel", self.progress, done * voxels) as bar,
-            ThreadPoolExecutor(at_once, "bigcell-frame") as pool,
-        ):
-            try:
-                for t in self.frames:
-                    if len(running) >= at_once:
-                        running.popleft().result()
-                    before, handed = handed, Future()
-                    running.append(pool.submit(self._frame, t, before, handed, _FrameBar(bar, voxels)))
-                while running:
-                    running.popleft().result()
-            except BaseException:
-                self.workers.stop()
-                raise
-
-    def _frame(self, t: int, before: Future[float | None], handed: Future[float | None], bar: "_FrameBar") -> None:
-        try:
-            if self.records.has(t):
-                self._latest = self.records.facts(t)["next_diameter"]
-                handed.set_result(self._latest)
-            else:
-                self._segment(t, before, handed, bar.advance)
-                bar.finish()
-            remove(self.scratch / str(t))
-        except BaseException as error:
-            if not handed.done():
-                handed.set_exception(error)
-            raise
-
-    def _segment(self, t: int, before: Future[float | None], handed: Future[float | None], advance: Advance) -> None:
-        guess = before.result() if before.done() else self._latest
-        draft = self._draft(t, guess, advance) if guess else None
-        wanted = before.result() or self._estimate(t)
-        if draft is None or draft.diameter != wanted:
-            if draft:
-                remove(draft.job.folder)
-            # Where no nucleus could be found at any size, the model's own size is as good as any.
-            draft = self._draft(t, wanted or self.model.settings.diameter * self.voxel_size[2], advance)
-        sizes = sizing.measure(draft.merged.cells, draft.job.grid, self.voxel_size, self.model.settings.size_correction)
-        following = self.settings.diameter or sizing.follow(wanted, sizes)
-        if following and wanted and following != wanted and t != self.frames[-1]:
-            say(f"diameter    {following:.3g} {self.source.movie.unit} from frame {t + 1} on", self.progress)
-        self._latest = following
-        handed.set_result(following)
-
-        job = draft.job
-        writer = FrameWriter(self.store, t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
-        measures = write_cells(job, self.source, draft.merged, writer, self.workers, advance)
-        centres = measures.sums[:, 1:] / measures.sums[:, :1] - corner(self.source.roi)
-        brightness = measure_brightness(job, centres, draft.surveyed.levels, self.workers)
-        step = np.array(draft.surveyed.thumbnail_step)
+    def __call__(self, turn: Turn) -> FrameRecord:
+        source, voxel_size = self.plan.source, self.plan.source.movie.voxel_size
+        draft, sizes = self._settled_draft(turn)
+        job, surveyed, diameter = draft.job, draft.surveyed, draft.diameter
+        writer = FrameWriter(self.store, turn.t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
+        tables = [draft.merged]
+        del draft  # the merge's table is the largest thing in the driver, and `write_cells` lets go of it early
+        measures = write_cells(job, source, tables.pop(), writer, turn.workers, turn.advance)
+        brightness = measure_brightness(job, measures.sums, corner(source.roi), surveyed.levels, turn.workers)
+        step = np.array(surveyed.thumbnail_step)
         facts: dict[str, Any] = {
-            "made": uuid.uuid4().hex,
-            "diameter": draft.diameter,
-            "next_diameter": following,
+            "diameter": diameter,
             "model_step": job.grid.step,
-            "levels": asdict(draft.surveyed.levels),
+            "levels": asdict(surveyed.levels),
+            "devices": devices_used(job, surveyed.levels),
             "sizes": asdict(sizes),
-            "thumbnail_voxel_size": (step * self.voxel_size).tolist(),
-            "thumbnail_origin": ((corner(self.source.roi) + (step - 1) / 2) * self.voxel_size).tolist(),
+            "checksum": checksum(job.survey_blocks, job.notes("survey")),
+            "thumbnail_voxel_size": (step * voxel_size).tolist(),
+            "thumbnail_origin": ((corner(source.roi) + (step - 1) / 2) * voxel_size).tolist(),
         }
-        self.records.write(t, FrameRecord(*vars(measures).values(), brightness, draft.surveyed.thumbnail, facts))
+        zeros = np.packbits(surveyed.zeros) if surveyed.zeros.any() else np.zeros(0, np.uint8)
+        return FrameRecord(*measures, brightness, surveyed.thumbnail, facts, zeros)
 
-    @property
-    def voxel_size(self) -> tuple[float, ...]:
-        return self.source.movie.voxel_size
+    def _settled_draft(self, turn: Turn) -> tuple[_Draft, sizing.Sizes]:
+        movie, given = self.plan.source.movie, self.plan.settings.diameter
+        guess = turn.before.result() if turn.before.done() else given or self._latest
+        self._latest = self._latest or guess
+        draft = self._draft(turn, guess) if guess else None
+        wanted = turn.before.result() or self._estimate(turn)
+        if draft is None or draft.diameter != wanted:
+            self._latest = wanted
+            # Where no nucleus could be found at any size, the model's own size is as good as any.
+            draft = self._draft(turn, wanted or self.model.settings.diameter * movie.voxel_size[2])
+        for other in set(turn.scratch.glob("cells-*")) - {draft.job.folder}:
+            discard(other)
+        correction = self.model.settings.size_correction
+        sizes = sizing.measure(draft.merged.cells, draft.job.grid, movie.voxel_size, correction)
+        self._latest = following = given or sizing.follow(wanted, sizes)
+        if following and wanted and following != wanted and turn.t != self.plan.frames[-1]:
+            say(f"diameter    {following:.3g} {movie.unit} from frame {turn.t + 1} on", self.progress)
+        turn.following.set_result(following)
+        return draft, sizes
 
-    def _job(self, t: int, grid: ModelGrid, purpose: str) -> FrameJob:
-        voxels = block_voxels(self.settings)
-        folder = self.scratch / str(t) / f"{purpose}-{tokenize(asdict(grid), voxels, self.settings.block)[:12]}"
-        movie = self.source.movie
-        copied = (movie.dtype.name,) * len(movie.channels)
-        return FrameJob(t, grid, self.model, folder, movie.chunks, voxels, self.settings.block, copied)
+    def _job(self, turn: Turn, grid: ModelGrid, purpose: str) -> FrameJob:
+        movie, folder = self.plan.source.movie, turn.scratch / f"{purpose}-{tokenize(asdict(grid))[:12]}"
+        copied = (movie.dtype.name,) * copied_channels(self.plan, self.store.shard(0))
+        return FrameJob(turn.t, grid, self.model, folder, movie.chunks, turn.voxels, self.plan.settings.block, copied)
 
-    def _draft(self, t: int, diameter: float, advance: Advance) -> _Draft:
-        job = self._job(t, ModelGrid.fit(self.source.shape, self.voxel_size, diameter, self.model.settings), "cells")
-        surveyed = survey_frame(job, self.source, self.workers, advance)
-        return _Draft(job, diameter, surveyed, find_cells(job, surveyed.levels, self.workers, advance))
-
-    def _estimate(self, t: int) -> float | None:
-        from bigcell.segmentation.probe import probe_diameter
-
-        job = self._job(t, ModelGrid(self.source.shape, (1.0, 1.0, 1.0)), "scout")
-        surveyed = survey_frame(job, self.source, self.workers, lambda stage, share: None, keep=False)
-        found = probe_diameter(
-            self.source, t, surveyed.thumbnail, surveyed.thumbnail_step, replace(self.model, flips=False)
+    def _draft(self, turn: Turn, diameter: float) -> _Draft:
+        source = self.plan.source
+        job = self._job(
+            turn, ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, self.model.settings), "cells"
         )
-        if found:
-            say(f"diameter    {found:.3g} {self.source.movie.unit}, estimated from frame {t}", self.progress)
-        return found
+        surveyed = survey_frame(job, source, turn.workers, turn.advance)
+        return _Draft(job, diameter, surveyed, find_cells(job, surveyed.levels, turn.workers, turn.advance))
 
-
-class _FrameBar:
-    """One frame's part of the bar. A stage that runs again does not count again."""
-
-    def __init__(self, bar: Any, voxels: int) -> None:
-        self._bar, self._voxels, self._shown = bar, voxels, 0
-        self._done = dict.fromkeys(STAGE_SHARES, 0.0)
-
-    def advance(self, stage: str, share: float) -> None:
-        self._done[stage] = min(self._done[stage] + share, 1)
-        self._show(int(self._voxels * sum(STAGE_SHARES[name] * done for name, done in self._done.items())))
-
-    def finish(self) -> None:
-        self._show(self._voxels)
-
-    def _show(self, voxels: int) -> None:
-        with self._bar.get_lock():
-            self._bar.update(voxels - self._shown)
-        self._shown = voxels
+    def _estimate(self, turn: Turn) -> float | None:
+        source = self.plan.source
+        job = self._job(turn, ModelGrid(source.shape, (1.0, 1.0, 1.0)), "scout")
+        surveyed = survey_frame(job, source, turn.workers, lambda stage, share: None, keep=False)
+        if not surveyed.thumbnail.any():
+            return None
+        notes = job.notes("diameter")
+        task = partial(tasks.estimate_diameter, job, source, surveyed.thumbnail, surveyed.thumbnail_step)
+        turn.workers.run(
+            task, BlockGrid(source.shape, source.shape), notes, place="gpu" if source.on_disk else "driver"
+        )
+        if found := float(notes.read((0, 0, 0))["diameter"]):
+            say(f"diameter    {found:.3g} {source.movie.unit}, estimated from frame {turn.t}", self.progress)
+        return found or None

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bigcell.blocks.grid import BlockGrid, Index, fit_block, round_up
+from bigcell.blocks.grid import BlockGrid, Index, fit_block, fit_to_chunks, round_up
 from bigcell.blocks.scratch import Notes, ScratchArray
 from bigcell.models.files import DEFAULT_MODEL, read_settings
 from bigcell.models.settings import ModelSettings
@@ -16,12 +16,12 @@ from bigcell.segmentation.scale import ModelGrid
 from bigcell.settings import Settings
 
 # The flood is the hungriest stage. This leaves room for the libraries, and for a frame of nothing but nuclei.
-BYTES_PER_BLOCK_VOXEL = 120
+BYTES_PER_BLOCK_VOXEL = 100
 
 
 @dataclass(frozen=True)
 class Model:
-    path: Path
+    path: Path | None  # None for the shipped one, which lies wherever a worker has bigcell installed
     digest: str
     settings: ModelSettings
     device: str
@@ -33,7 +33,9 @@ class Model:
         stored = read_settings(path)
         if settings.seed_threshold:
             stored = replace(stored, thresholds=replace(stored.thresholds, seed=settings.seed_threshold))
-        return cls(path, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips)
+        return cls(
+            settings.model, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips
+        )
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,8 @@ class FrameJob:
         """In input voxels."""
         tile = tuple(t * b for t, b in zip(survey.TILE, self.grid.bins, strict=True))
         shape = self.grid.input_shape
-        if self.block:
-            return BlockGrid(shape, round_up(self.block, tile))
-        unit = round_up(np.minimum(self.chunks, shape).tolist(), tile)
-        fits = np.prod(np.minimum(unit, shape), dtype=np.int64) <= 4 * self.voxels
-        return BlockGrid(shape, fit_block(shape, unit if fits else tile, self.voxels, shape[2] + unit[2]))
+        block = round_up(self.block, tile) if self.block else fit_to_chunks(shape, self.chunks, tile, self.voxels)
+        return BlockGrid(shape, block)
 
     def _model_blocks(self, multiples: Index, widest: int) -> BlockGrid:
         shape = self.grid.shape

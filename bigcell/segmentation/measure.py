@@ -1,8 +1,7 @@
 """Each cell's volume, centre, box and light, summed block by block."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,7 @@ Labels = NDArray[np.uint32]
 _SUMS, _FIRST, _LAST = slice(1, 5), slice(5, 8), slice(8, 11)
 
 
-@dataclass(frozen=True)
-class Measures:
+class Measures(NamedTuple):
     """A row for each label from 1, as in `FrameRecord`."""
 
     sums: Ints
@@ -68,7 +66,8 @@ def _add_runs(
                     continue
                 x, length, row = left + origin[2], right - left, np.intp(row_of[label])
                 if row == 0:
-                    row_of[label] = row = count = count + 1
+                    count += 1
+                    row_of[label] = row = np.intp(count)
                     rows[row, 0], rows[row, 5], rows[row, 6], rows[row, 7] = label, z, y, x
                     light[row, :, 1] = -np.inf
                 rows[row, 1] += length

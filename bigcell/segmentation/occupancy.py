@@ -26,18 +26,23 @@ def occupied_tiles(scaled: NDArray[np.float32], core: Box, slices: int, noise: f
     return contrast > max(_SIGMAS * noise / 8, _LEAST_CONTRAST)
 
 
+def span(tiles: NDArray[np.bool_]) -> Box:
+    """The rectangle, in pixels, around all the tiles, of which there is at least one."""
+    return _rectangles(tiles.astype(np.uint8))[0]
+
+
 def cover(tiles: NDArray[np.bool_], halo: int) -> list[Box]:
     """Rectangles, in pixels, that hold all the tiles at little cost in halos."""
-
-    def in_pixels(boxes: list[Box]) -> list[Box]:
-        return [tuple(slice(part.start * TILE, part.stop * TILE) for part in box) for box in boxes]
 
     def cost(boxes: list[Box]) -> int:
         size = [n * TILE for n in tiles.shape]
         return sum(int(np.prod(box_shape(expand(box, (halo, halo), size)))) for box in boxes)
 
-    joint = in_pixels(ndimage.find_objects(tiles.astype(np.uint8)))
-    return min(joint, in_pixels(ndimage.find_objects(ndimage.label(tiles, np.ones((3, 3)))[0])), key=cost)
+    return min(_rectangles(tiles.astype(np.uint8)), _rectangles(ndimage.label(tiles, np.ones((3, 3)))[0]), key=cost)
+
+
+def _rectangles(groups: NDArray[np.integer]) -> list[Box]:
+    return [tuple(slice(part.start * TILE, part.stop * TILE) for part in box) for box in ndimage.find_objects(groups)]
 
 
 @kernel

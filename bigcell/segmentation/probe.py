@@ -15,7 +15,8 @@ from bigcell.blocks.grid import Box, Index, relative, whole
 from bigcell.methods.distance import UNIT
 from bigcell.models.settings import ModelSettings
 from bigcell.segmentation.job import Model
-from bigcell.segmentation.predict import Predictor, load_predictor
+from bigcell.segmentation.predict import load_predictor
+from bigcell.segmentation.predictor import Predictor
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.sizes import label_sizes, section_diameters, typical

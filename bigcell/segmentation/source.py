@@ -1,9 +1,12 @@
 """The voxels that are segmented: a region of the movie, cleaned up and masked if the user asked for that."""
 
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from bigcell.blocks.grid import Box, Index, box_shape, corner, expand, relative, shift
@@ -53,8 +56,10 @@ class Source:
 
     def raw(self, t: int, box: Box, channel: int | None = None) -> NDArray[Any]:
         """As stored. By default, the channel with the nuclei."""
-        movie = self.movie if channel is None else replace(self.movie, channel=channel)
-        return movie.read(t, shift(box, corner(self.roi)))
+        return self.movie.read(t, shift(box, corner(self.roi)), channel)
+
+    def channels(self, t: int, box: Box) -> "Channels":
+        return Channels((c, np.ascontiguousarray(self.raw(t, box, c))) for c in range(len(self.movie.channels)))
 
     def read(self, t: int, box: Box, raw: NDArray[Any] | None = None) -> NDArray[Any]:
         """`raw` spares a second reading, if the caller has it."""
@@ -89,6 +94,26 @@ class Source:
         if self.background:
             image = image - ndfilters.maximum_filter(ndfilters.minimum_filter(image, size(*opening)), size(*opening))
         return np.asarray(image[relative(box, window)].compute(scheduler="sync"))
+
+
+class Channels:
+    """The number and the voxels of one channel after another, and a checksum of them all."""
+
+    def __init__(self, channels: Iterator[tuple[int, NDArray[Any]]]) -> None:
+        self._channels, self._digest = channels, xxhash.xxh3_64()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> tuple[int, NDArray[Any]]:
+        channel, voxels = next(self._channels)
+        self._digest.update(voxels.data)
+        return channel, voxels
+
+    def checksum(self) -> NDArray[np.uint8]:
+        """Reads those that are left."""
+        deque(self, maxlen=0)
+        return np.frombuffer(self._digest.digest(), np.uint8)
 
 
 def within(span: Span, length: int, option: str, axis: str) -> slice:

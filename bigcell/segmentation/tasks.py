@@ -1,11 +1,9 @@
 """What a worker does with one block in each stage: read a window, call a kernel, store the result."""
 
-from collections import deque
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -25,8 +23,9 @@ _AROUND = 0.5 * np.concatenate([np.eye(3), -np.eye(3)])
 
 
 def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: bool, index: Index) -> Arrays:
-    box, digest = job.survey_blocks.box(index), xxhash.xxh3_64()
-    for channel, voxels in _read_channels(source, job.t, box, digest):
+    box = job.survey_blocks.box(index)
+    channels = source.channels(job.t, box)
+    for channel, voxels in channels:
         if keep and job.copied and voxels.any():
             job.copy_of(channel).write(index, voxels)
         if channel == source.movie.channel:
@@ -43,34 +42,40 @@ def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: 
         "tiles": survey.sample_tiles(tiles, start, job.grid.binned_shape),
         "piece": piece,
         "start": piece_start,
-        "checksum": np.frombuffer(digest.digest(), np.uint8),
+        "checksum": channels.checksum(),
     }
 
 
 def checksum_block(source: Source, t: int, blocks: BlockGrid, index: Index) -> Arrays:
     """What the survey would note of these voxels."""
-    digest = xxhash.xxh3_64()
-    deque(_read_channels(source, t, blocks.box(index), digest), maxlen=0)
-    return {"checksum": np.frombuffer(digest.digest(), np.uint8)}
+    return {"checksum": source.channels(t, blocks.box(index)).checksum()}
 
 
-def _read_channels(source: Source, t: int, box: Box, digest: Any) -> Iterator[tuple[int, NDArray[Any]]]:
-    for channel in range(len(source.movie.channels)):
-        voxels = np.ascontiguousarray(source.raw(t, box, channel))
-        digest.update(voxels)
-        yield channel, voxels
+def estimate_diameter(job: FrameJob, source: Source, thumbnail: NDArray[np.uint8], step: Index, _: Index) -> Arrays:
+    """0 if there are no nuclei. A task, so that it runs where the network does."""
+    from bigcell.models.devices import use_one_thread
+    from bigcell.segmentation.probe import probe_diameter
+
+    use_one_thread()
+    # An array in memory is probed by the driver, which may have no GPU.
+    model = replace(job.model, flips=False, device=job.model.device if source.on_disk else "cpu")
+    return {"diameter": np.array(probe_diameter(source, job.t, thumbnail, step, model) or 0.0)}
 
 
 def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
+    from bigcell.models.devices import use_one_thread
     from bigcell.segmentation.predict import load_predictor  # CPU workers of the other stages need no torch
 
+    use_one_thread()
     predictor, core = load_predictor(job.model), job.maps.grid.box(index)
     window = predictor.window(core, job.grid.shape)
+    if not job.binned.holds(job.grid.binned_box(window)):
+        return {}
     scaled = job.grid.resample(job.binned.read(job.grid.binned_box(window)), window, levels)
     maps = predictor.predict(scaled, window, core, job.grid.noise(levels))
     if maps is not None:
         job.maps.write(index, maps)
-    return {}
+    return {"device": np.array(predictor.name)}
 
 
 def flood_block(job: FrameJob, index: Index) -> Arrays:

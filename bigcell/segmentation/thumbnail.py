@@ -52,3 +52,10 @@ class ThumbnailGrid:
             scaled = (piece - levels.low) * (128 / (levels.high - levels.low))
             np.maximum(part, scaled.clip(0, 255).astype(np.uint8), out=part)
         return image
+
+    def zeros(self, pieces: Iterable[tuple[NDArray[np.float32], NDArray[np.int64]]]) -> NDArray[np.bool_]:
+        """Where the input is all zero."""
+        zeros = np.ones(self.shape, bool)
+        for piece, start in pieces:
+            zeros[tuple(map(slice, start, start + piece.shape))] &= piece == 0
+        return zeros

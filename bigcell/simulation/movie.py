@@ -42,7 +42,7 @@ def write_simulation(dest: Path, settings: SimulationSettings, progress: bool) -
     )
     blocks = BlockGrid(shape, fit_block(shape, image.chunks[1:], _BLOCK_VOXELS, 512))
     with (
-        start_workers(settings.workers, use_client=False) as workers,
+        start_workers(settings.workers) as workers,
         progress_bar("simulate", math.prod(workload.shape), "voxel", progress) as bar,
         (dest / TRUTH).open("w", newline="") as table,
     ):

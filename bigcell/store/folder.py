@@ -1,14 +1,17 @@
 """Where each part of a result lies, and who may write there."""
 
+import hashlib
 import json
 import os
 import shutil
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import SoftFileLease, Timeout
 
 from bigcell.atomic import replacing
 from bigcell.errors import InputError
@@ -17,7 +20,8 @@ from bigcell.store.frames import FrameRecords
 FORMAT = "bigcell result"
 FORMAT_VERSION = 1
 # What file managers leave in a folder that its owner takes to be empty.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_HEARTBEAT_SECONDS, _LEASE_SECONDS = 1.0, 30.0
 
 
 class Folder:
@@ -33,7 +37,17 @@ class Folder:
         self.state_path = self.path / "state"
         self.records = FrameRecords(self.state_path / "frames")
         self.patches_path = self.state_path / "patches"
+        self.corrections_path = self.path / "kept-corrections.csv"
+        self.log_path = self.path / "run.log"
+        self.worker_logs_path = self.path / "workers"
+        self.keys_path = self.path / ".keys"
         self._lock_path = self.path / ".bigcell.lock"
+
+    def scratch(self, root: str | os.PathLike[str] | None) -> Path:
+        """For temporary files, under `--scratch` if that was given."""
+        if root is None:
+            return self.state_path / "scratch"
+        return Path(root, f"bigcell-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}")
 
     def read_run(self) -> dict[str, Any] | None:
         """None unless this is a bigcell result."""
@@ -48,7 +62,7 @@ class Folder:
         return run
 
     def write_run(self, run: dict[str, Any]) -> None:
-        with replacing(self.run_path) as partial:
+        with replacing(self.run_path, durable=True) as partial:
             partial.write_text(json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **run}, indent=2))
 
     def check_usable(self) -> None:
@@ -56,28 +70,51 @@ class Folder:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Give a new or empty folder as OUT.")
         if self.path.is_dir() and self.read_run() is None:
-            ours = _LITTER | {self._lock_path.name}
-            if any(p.name not in ours and not p.match(".*.partial.json") for p in self.path.iterdir()):
+            ours = (*LITTER, f"{self._lock_path.name}*", ".*.partial.json")
+            if not all(any(map(path.match, ours)) for path in self.path.iterdir()):
                 raise InputError(
                     f"{self.path} is not empty and is not a bigcell result. Give a new or empty folder as OUT."
                 )
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder against other runs. The system lets go of it if this one dies."""
+    def claimed(self) -> Iterator[threading.Event]:
+        """Hold the folder against other runs, on any host. The event is set if one takes it all the same.
+
+        A dead run's claim is taken at once on its own host, and elsewhere after its heartbeat has long been still.
+        """
         self.check_usable()
-        lock = FileLock(self._lock_path, blocking=False)
+        lost = threading.Event()
+        lease = SoftFileLease(
+            self._lock_path,
+            lease_duration=_LEASE_SECONDS,
+            heartbeat_interval=_HEARTBEAT_SECONDS,
+            on_compromise=lambda _: lost.set(),
+        )
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
+            first = self._heartbeat()
+            lease.acquire(timeout=2 * _LEASE_SECONDS, cancel_check=lambda: self._heartbeat() not in (first, None))
         except Timeout:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or give another OUT.") from None
         except OSError as error:
             raise InputError(f"{self.path} cannot be written to: {error.strerror}. Give another OUT.") from None
         try:
-            yield
+            yield lost
         finally:
-            lock.release()
+            lease.release()
+
+    def is_claimed(self) -> bool:
+        """Whether a living run holds the folder."""
+        first, deadline = self._heartbeat(), time.monotonic() + 3 * _HEARTBEAT_SECONDS
+        while (latest := self._heartbeat()) and latest == first and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return latest not in (first, None)
+
+    def _heartbeat(self) -> int | None:
+        """Opening the file makes NFS ask the server."""
+        with suppress(OSError), self._lock_path.open("rb") as file:
+            return os.fstat(file.fileno()).st_mtime_ns
+        return None
 
 
 def remove(*paths: Path) -> None:

@@ -1,7 +1,7 @@
 """What segmentation found in each frame, kept so that tracking can be redone without it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ class FrameRecord:
     brightness: NDArray[np.float32]  # for each label, with a typical nucleus at 1
     thumbnail: NDArray[np.uint8]  # Z, Y, X
     facts: dict[str, Any]  # plain data: the thumbnail's place, and what was chosen and measured
+    # A packed bit for each voxel of the thumbnail, set where the input is all zero; empty if it is nowhere.
+    zeros: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
 
     def positions(self, voxel_size: tuple[float, ...]) -> NDArray[np.float64]:
         return self.sums[:, 1:] / self.sums[:, :1] * voxel_size
@@ -40,10 +42,20 @@ class FrameRecords:
     def has(self, t: int) -> bool:
         return self._path(t).exists()
 
+    def frames(self) -> set[int]:
+        return {int(path.stem) for path in self.folder.glob("[0-9]*.npz")}
+
+    def remove(self, t: int) -> None:
+        self._path(t).unlink(missing_ok=True)
+
+    def has_zeros(self, t: int) -> bool:
+        with np.load(self._path(t)) as file:
+            return bool(file["zeros"].size)
+
     def write(self, t: int, record: FrameRecord) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self._path(t)) as partial:
-            np.savez(partial, **vars(record) | {"facts": json.dumps(record.facts)})
+        with replacing(self._path(t), durable=True) as partial:
+            np.savez(partial, allow_pickle=False, **vars(record) | {"facts": json.dumps(record.facts)})
 
     def read(self, t: int) -> FrameRecord:
         with np.load(self._path(t)) as file:

@@ -59,13 +59,12 @@ def create_multiscale(
     for level, stride in enumerate(strides):
         lengths = [-(-n // s) for n, s in zip(shape[1:], stride, strict=True)]
         chunks = list(map(min, chunk, lengths))
-        widest = math.isqrt(SHARD_VOXELS // min(lengths[0], _SHARD_DEPTH))
         levels.append(
             group.create_array(
                 str(level),
                 shape=(shape[0], *lengths),
                 chunks=(1, *chunks),
-                shards=(1, *fit_block(tuple(lengths), chunks, SHARD_VOXELS, widest)) if sharded else None,
+                shards=(1, *shard_shape(lengths, chunk)) if sharded else None,
                 dtype=np.dtype(dtype),
                 compressors=ZstdCodec(level=1),
                 dimension_names=list("tzyx"),
@@ -74,6 +73,16 @@ def create_multiscale(
             )
         )
     return levels
+
+
+def shard_shape(shape: Sequence[int], chunk: Sequence[int] = ()) -> tuple[int, ...]:
+    """For a level of this Z, Y, X shape. Even unless it spans an axis, so that it halves exactly."""
+    chunk = list(map(min, chunk or _label_chunk(shape[0]), shape))
+    return fit_block(tuple(shape), chunk, SHARD_VOXELS, math.isqrt(SHARD_VOXELS // min(shape[0], _SHARD_DEPTH)))
+
+
+def _label_chunk(depth: int) -> tuple[int, ...]:
+    return _FLAT_LABEL_CHUNK if depth == 1 else _LABEL_CHUNK
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ class LabelStore:
             thin = z * voxel_size[0] < 1.5 * y * voxel_size[1] and shape[1] > z
             strides.append((z * (2 if thin else 1), 2 * y, 2 * x))
         extra: dict[str, Any] = {"image-label": {}}
-        chunk = _FLAT_LABEL_CHUNK if shape[1] == 1 else _LABEL_CHUNK
+        chunk = _label_chunk(shape[1])
         return cls(path, create_multiscale(path, shape, voxel_size, calibrated, np.uint32, chunk, strides, extra, True))
 
     @classmethod
@@ -141,6 +150,10 @@ class LabelStore:
                     voxels, values = voxels[sampled] // self.stride_to(level), values[sampled]
                 if len(voxels):
                     store.with_transaction(transaction)[t].vindex[*voxels.T].write(values.astype(np.uint32)).result()
+
+    def frames(self) -> set[int]:
+        """Those of which anything is stored."""
+        return {int(path.name) for path in self.path.glob("*/c/[0-9]*")}
 
     def clear_frame(self, t: int) -> None:
         remove(*(self._frame_folder(t, level) for level in range(len(self.levels))))

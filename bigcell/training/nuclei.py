@@ -12,7 +12,7 @@ from bigcell.models.files import DEFAULT_MODEL, load_network, read_settings, sav
 from bigcell.models.network import Network
 from bigcell.models.settings import ModelSettings
 from bigcell.progress import say
-from bigcell.segmentation.predict import Predictor
+from bigcell.segmentation.predict import make_predictor
 from bigcell.settings import TrainingSettings
 from bigcell.training.dataset import find_pairs, load_samples
 from bigcell.training.loop import Schedule, fit
@@ -79,7 +79,7 @@ def train_model(
     checkpoint, picture = (dest.with_name(dest.name + ending) for ending in (".checkpoint", ".png"))
     network, history = fit(network, training, validation, schedule, choose_device(device), checkpoint, progress)
 
-    predictor = Predictor.of(network, device)
+    predictor = make_predictor(network, device)
     splits = [split for split in splits if split.validation]
     maps = [[predict_sample(predictor, sample) for sample in split.validation] for split in splits]
     thresholds = fit_thresholds([split.validation for split in splits], maps, model.thresholds)

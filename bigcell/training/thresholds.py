@@ -7,7 +7,7 @@ import numpy as np
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.methods.distance import Maps
 from bigcell.models.settings import Thresholds
-from bigcell.segmentation.predict import Predictor
+from bigcell.segmentation.predictor import Predictor
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.survey import Levels

@@ -16,7 +16,7 @@ from bigcell.methods import distance
 from bigcell.models.files import DEFAULT_MODEL, load_network
 from bigcell.models.settings import Thresholds
 from bigcell.segmentation.outline import draw_outlines, model_window
-from bigcell.segmentation.predict import Predictor
+from bigcell.segmentation.predictor import Predictor
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.survey import Levels, bin_voxels
