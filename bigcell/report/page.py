@@ -1,46 +1,88 @@
 """report.html: one page that needs no other file."""
 
-import base64
-import io
-from pathlib import Path
+from importlib.metadata import distribution
+from pathlib import Path, PurePath
 from typing import Any
 
-import pandas as pd
-from jinja2 import Environment, FileSystemLoader
-from matplotlib.figure import Figure
+import pyarrow.parquet as pq
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from bigcell.atomic import replacing
 from bigcell.movie.movie import Movie
-from bigcell.report.pictures import draw_counts, draw_overlay
+from bigcell.report import methods
+from bigcell.report.cases import Cases
+from bigcell.report.encoding import COLOURS
+from bigcell.report.field import Field
+from bigcell.report.findings import counted, find
+from bigcell.report.overview import Overview
+from bigcell.report.stream import linked_frames
+from bigcell.report.timeline import Timeline
+from bigcell.report.tree import Tree
+from bigcell.report.voxels import Voxels
 from bigcell.store.folder import Folder
+
+_PLOTLY = "plotly/package_data/plotly.min.js"
 
 
 def write_report(folder: Folder, run: dict[str, Any], movie: Movie | None) -> None:
-    cells = pd.read_parquet(folder.cells_path, columns=["id", "t", "z", "y", "x", "parent", "track", "rejected"])
-    kept = cells[~cells["rejected"]]
-    children = kept.loc[kept["parent"] != -1, "parent"].value_counts()
-    frames = range(*run["frames"]) if run["frames"] else sorted(set(cells["t"]))
-    counts = kept["t"].value_counts().reindex(frames, fill_value=0)
+    """Goes through the table twice: to find what needs a look, and then for the cells around those places."""
+    field = Field.of(folder, run)
+    timeline, tree = Timeline(field), Tree()
+    for frame in linked_frames(folder.cells_path):
+        timeline.add(frame)
+        tree.add(frame)
+    totals = timeline.table.sum()
+    rejected = pq.read_metadata(folder.cells_path).num_rows - int(totals["cells"])
+    findings = find(timeline, run, rejected)
+
+    voxels = Voxels.of(folder, run, field, movie)
+    overview, cases = Overview.of(timeline, (t for f in findings for t in f.frames)), Cases(timeline, voxels)
+    for frame in linked_frames(folder.cells_path):
+        overview.add(frame)
+        cases.add(frame)
+    cases.draw()
+
+    cells = timeline.table["cells"]
     numbers = {
-        "Frames": len(frames),
-        "Cells in the first frame": counts.iloc[0],
-        "Cells in the last frame": counts.iloc[-1],
-        "Tracks": kept["track"].nunique(),
-        "Divisions": (children > 1).sum(),
-        "Detections rejected by tracking": len(cells) - len(kept),
+        "frames": len(field.frames),
+        "cells in the first frame": cells.get(field.frames[0], 0),
+        "cells in the last frame": cells.get(field.frames[-1], 0),
+        "lineages": totals["founders"],
+        "tracks": totals["tracks"],
+        "divisions": totals["divisions"],
+        "rejected detections": rejected,
     }
-    pictures = {"Cells over time": draw_counts(counts)}
-    if overlay := draw_overlay(folder, run, kept, movie):
-        pictures = {"Outlines": overlay, **pictures}
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    data = {
+        "unit": field.unit,
+        "flat": bool(field.flat),
+        "time_step": field.geometry.time_step,
+        "colours": COLOURS,
+        "corners": timeline.corners.tolist(),
+        "diameter": timeline.diameter,
+        "slides": overview.slides(timeline, voxels, folder.records),
+        "charts": timeline.charts(),
+        "tree": tree.drawing(),
+    }
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("page.html").render(
-        run=run, numbers=numbers, pictures={title: _encode(figure) for title, figure in pictures.items()}
+        name=PurePath(run["input"]["name"]).name[:200],
+        field=field,
+        numbers={name: int(number) for name, number in numbers.items()},
+        findings=findings,
+        timeline=timeline,
+        tree=tree,
+        cases=cases,
+        methods=methods.paragraph(run, field),
+        details=methods.details(run, field),
+        data=data,
+        counted=counted,
+        plotly=_plotly(),
     )
     with replacing(folder.report_path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
+        partial.write_bytes(page.encode(errors="replace"))
 
 
-def _encode(figure: Figure) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
-    return base64.b64encode(png.getvalue()).decode()
+def _plotly() -> Markup:
+    """plotly.js, which the Python package carries. Importing that would cost more than the whole report."""
+    return Markup(Path(str(distribution("plotly").locate_file(_PLOTLY))).read_text("utf-8"))

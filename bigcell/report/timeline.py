@@ -1,0 +1,109 @@
+"""A few numbers for each frame, and the places most in need of a look."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bigcell.report.field import Field
+from bigcell.report.stream import CELL, Cells, Frame
+
+_MOST_LINKS, _MOST_ENDS = 200, 50
+_CERTAIN = 0.995  # links that would be shown as 100% need no look
+_TIME_BINS, _DEPTH_BINS, _MOST_POINTS = 100, 20, 2000
+_COUNTS = ("cells", "divisions", "founders", "tracks", "ends")
+_MEASURES = ("size_low", "size", "size_high", "step_low", "step", "step_high", "drift")
+
+
+@dataclass
+class Timeline:
+    """Takes the frames in order."""
+
+    space: Field
+    doubtful: Cells = field(default_factory=lambda: np.empty(0, CELL))  # the least certain first
+    lost: Cells = field(default_factory=lambda: np.empty(0, CELL))  # the last cells of the longest tracks that end
+    _rows: list[tuple[Any, ...]] = field(default_factory=list)
+    _corners: NDArray[np.float64] = field(default_factory=lambda: np.full((2, 3), np.nan))
+
+    def __post_init__(self) -> None:
+        self._bin = math.ceil(len(self.space.frames) / _TIME_BINS)
+        self._breaks = np.zeros((_DEPTH_BINS, math.ceil(len(self.space.frames) / self._bin)), np.int64)
+
+    def add(self, frame: Frame) -> None:
+        t, cells, space = frame.t, frame.cells, self.space
+        linked = cells["gap"] > 0
+        steps = (cells["point"][linked] - cells["parent_point"][linked]) / cells["gap"][linked, None]
+        drift = np.linalg.norm(_quartiles(steps)[1]) if len(steps) >= 3 else np.nan
+        ends = cells[(cells["children"] == 0) & (t < space.frames[-1])]
+        ends = ends[space.inside(t, ends)]
+        counts = len(cells), *map(np.count_nonzero, (cells["children"] > 1, ~linked, cells["born"] == t)), len(ends)
+        sizes = space.sizes(cells)
+        spreads = (_quartiles(values) for values in (sizes[~np.isnan(sizes)], np.linalg.norm(steps, axis=1)))
+        self._rows.append((t, *counts, *np.concatenate(list(spreads)).tolist(), float(drift)))
+
+        points, axis = cells["point"], int(space.flat)
+        self._corners = np.array([np.fmin(self._corners[0], points.min(0)), np.fmax(self._corners[1], points.max(0))])
+        if len(ends):
+            depths = (ends["point"] - space.geometry.origin(t) - space.corners[0])[:, axis] / (space.extent[axis] or 1)
+            rows = (depths * _DEPTH_BINS).astype(int).clip(0, _DEPTH_BINS - 1)
+            self._breaks[:, (t - space.frames.start) // self._bin] += np.bincount(rows, minlength=_DEPTH_BINS)
+            ends = np.concatenate([self.lost, ends])
+            self.lost = ends[np.argsort(ends["born"] - ends["t"], kind="stable")[:_MOST_ENDS]]
+        worst = self.doubtful["confidence"][-1] if len(self.doubtful) == _MOST_LINKS else _CERTAIN
+        if (unsure := linked & (cells["confidence"] < worst)).any():
+            links = np.concatenate([self.doubtful, cells[unsure]])
+            self.doubtful = links[np.argsort(links["confidence"], kind="stable")[:_MOST_LINKS]]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each frame that has cells. Divisions and ends count in the last frame of their track."""
+        table = pd.DataFrame(self._rows, columns=["t", *_COUNTS, *_MEASURES], dtype=np.float64)
+        return table.astype(dict.fromkeys(("t", *_COUNTS), np.int64)).set_index("t")
+
+    @property
+    def blanks(self) -> list[range]:
+        """The runs of frames without cells."""
+        bounds = np.r_[self.space.frames.start - 1, self.table.index, self.space.frames.stop]
+        return [range(bounds[i] + 1, bounds[i + 1]) for i in np.flatnonzero(np.diff(bounds) > 1)]
+
+    @property
+    def diameter(self) -> float:
+        """Of a typical cell. For bare points, half their spacing."""
+        if self.table["size"].notna().any() and self.table["size"].median() > 0:
+            return float(self.space.diameters(self.table["size"].median()))
+        sides = self.space.extent[self.space.extent > 0]
+        count = self.table["cells"].median() if len(self.table) else 1
+        return float((sides.prod() / count) ** (1 / max(len(sides), 1)) / 2)
+
+    @property
+    def corners(self) -> NDArray[np.float64]:
+        """Of the box around all cells, with room for their bodies; the whole field if there are none."""
+        if not self._rows:
+            return self.space.corners + self.space.geometry.origin(self.space.frames.start)
+        return self._corners + np.array([[-1.5], [1.5]]) * self.diameter
+
+    def charts(self) -> dict[str, Any]:
+        """For the page. In a long movie, each point is the mean of several frames."""
+        edges = [t for blank in self.blanks for t in (blank[0], blank[-1])]
+        table = self.table.reindex(self.table.index.union(sorted(set(edges)))).fillna(dict.fromkeys(_COUNTS, 0))
+        table = table.reset_index(names="t")
+        table = table.groupby(table.index // math.ceil(len(table) / _MOST_POINTS)).mean()
+        space, axis = self.space, int(self.space.flat)
+        top = space.corners[0, axis] + space.geometry.origin(space.frames.start)[axis]
+        return {
+            **{name: [None if math.isnan(v) else float(f"{v:.9g}") for v in table[name]] for name in table},
+            "breaks": self._breaks.tolist(),
+            "break_frames": [space.frames.start, self._bin],
+            "break_depths": [top, (space.extent[axis] or 1) / _DEPTH_BINS],
+        }
+
+
+def _quartiles(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Along the first axis. Many times quicker than `np.quantile` on the few cells of a small frame."""
+    if not len(values):
+        return np.full(3, np.nan)
+    return np.sort(values, axis=0)[np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]
