@@ -12,7 +12,8 @@ from bigcell.report.timeline import Timeline
 from bigcell.report.voxels import Voxels
 
 _MOST_LINKS, _MOST_ENDS = 24, 6
-_FEWEST = 3  # are shown whatever they cost
+_FEWEST = 3  # are shown whatever they cost, and however sure
+_SURE = 0.99
 
 
 @dataclass
@@ -27,7 +28,8 @@ class Cases:
         timeline = self.timeline
         self._diameter, frames = timeline.diameter, timeline.table.index
         self._typical = {frames[0], frames[len(frames) // 2], frames[-1]} if len(frames) else set()
-        self.links = [self._link(cell) for cell in timeline.doubtful[:_MOST_LINKS]]
+        unsure = np.clip(np.count_nonzero(timeline.doubtful["confidence"] < _SURE), _FEWEST, _MOST_LINKS)
+        self.links = [self._link(cell) for cell in timeline.doubtful[:unsure]]
         self.ends = [self._end(cell) for cell in timeline.lost[:_MOST_ENDS]]
         while len(self.links + self.ends) > _FEWEST and not self._affordable():
             (self.ends if 4 * len(self.ends) > len(self.links) + 3 else self.links).pop()

@@ -31,7 +31,7 @@ class Field:
             return cls(range(*run["frames"]), geometry, corners, run["input"]["shape"][1] == 1, unit, True)
         first, last = value_range(folder.cells_path, "t")
         corners = np.array([value_range(folder.cells_path, axis) for axis in "zyx"], np.float64).T
-        return cls(range(first, last + 1), geometry, corners, corners[0, 0] == corners[1, 0], unit, False)
+        return cls(range(first, last + 1), geometry, corners, bool(corners[0, 0] == corners[1, 0]), unit, False)
 
     @property
     def extent(self) -> NDArray[np.float64]:

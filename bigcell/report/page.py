@@ -55,7 +55,7 @@ def write_report(folder: Folder, run: dict[str, Any], movie: Movie | None) -> No
     }
     data = {
         "unit": field.unit,
-        "flat": bool(field.flat),
+        "flat": field.flat,
         "time_step": field.geometry.time_step,
         "colours": COLOURS,
         "corners": timeline.corners.tolist(),

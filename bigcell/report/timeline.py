@@ -13,7 +13,6 @@ from bigcell.report.field import Field
 from bigcell.report.stream import CELL, Cells, Frame
 
 _MOST_LINKS, _MOST_ENDS = 200, 50
-_CERTAIN = 0.995  # links that would be shown as 100% need no look
 _TIME_BINS, _DEPTH_BINS, _MOST_POINTS = 100, 20, 2000
 _COUNTS = ("cells", "divisions", "founders", "tracks", "ends")
 _MEASURES = ("size_low", "size", "size_high", "step_low", "step", "step_high", "drift")
@@ -53,7 +52,7 @@ class Timeline:
             self._breaks[:, (t - space.frames.start) // self._bin] += np.bincount(rows, minlength=_DEPTH_BINS)
             ends = np.concatenate([self.lost, ends])
             self.lost = ends[np.argsort(ends["born"] - ends["t"], kind="stable")[:_MOST_ENDS]]
-        worst = self.doubtful["confidence"][-1] if len(self.doubtful) == _MOST_LINKS else _CERTAIN
+        worst = self.doubtful["confidence"][-1] if len(self.doubtful) == _MOST_LINKS else 1
         if (unsure := linked & (cells["confidence"] < worst)).any():
             links = np.concatenate([self.doubtful, cells[unsure]])
             self.doubtful = links[np.argsort(links["confidence"], kind="stable")[:_MOST_LINKS]]

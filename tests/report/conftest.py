@@ -22,6 +22,8 @@ def visit(browser):
     """Opens a report, and fails the test if the page logs an error, opens a dialog or asks for anything."""
     context, faults = browser.new_context(offline=True), []
 
+    context.set_default_timeout(20_000)
+
     def visit(path):
         page, own = context.new_page(), ("data:", "blob:", path.as_uri())
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
