@@ -2,9 +2,10 @@
 
     python benchmarks/review_curve.py MODELS --plot docs/review-curve.png
 
-The reviewer is the curated truth. It is shown the least certain links, answers each with the cell's true parent, and
-the answers go to `bigcell.track` as corrections. Each embryo is tracked with costs that did not train on it, which are
-trained into the folder MODELS unless they are there already.
+The reviewer is the curated truth. It is shown the cells that appear from nowhere, which count as links reviewed, and
+then the least confident links. It answers each with the cell's true parent, and the answers go to `bigcell.track` as
+corrections. Each embryo is tracked with costs that did not train on it, which are trained into the folder MODELS unless
+they are there already.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import bigcell
 SHARES = (0.125, 0.25, 0.5, 1, 2)  # percent of the links, reviewed in all after each round
 
 
-def review(truth: pd.DataFrame, model: Path, shares: tuple[float, ...]) -> dict[float, int]:
+def review(truth: pd.DataFrame, model: Path, shares: tuple[float, ...], with_starts: bool) -> dict[float, int]:
     """Errors after each round. A round takes the least certain links of the latest result that are not yet answered."""
     points, answered, errors = truth.drop(columns="parent"), truth[:0], {}
     with tempfile.TemporaryDirectory() as folder:
@@ -31,7 +32,8 @@ def review(truth: pd.DataFrame, model: Path, shares: tuple[float, ...]) -> dict[
         links = (cells["parent"] != -1).sum()
         for share in (0, *shares):
             if share:
-                left = cells[~cells["id"].isin(answered["id"])]
+                left = cells[~cells["id"].isin(answered["id"]) & (cells["t"] > cells["t"].min())]
+                left = left.fillna({"confidence": 0 if with_starts else 1})
                 doubtful = left.nsmallest(int(links * share / 100) - len(answered), "confidence")
                 answered = pd.concat([answered, truth[truth["id"].isin(doubtful["id"])]])
                 answered[["id", "parent"]].assign(action="link").to_csv(answers, index=False)
@@ -44,17 +46,18 @@ def review(truth: pd.DataFrame, model: Path, shares: tuple[float, ...]) -> dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", type=Path)
-    parser.add_argument("--embryos", nargs="+", default=["celegans-1", "celegans-4"])
+    parser.add_argument("--embryos", nargs="+", default=["celegans-1", "celegans-2", "celegans-4", "celegans-5"])
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     figure, axes = plt.subplots(figsize=(5.5, 3.4), layout="constrained")
     for embryo in arguments.embryos:
         truth, model = read(embryo), model_without(next(fold for fold in FOLDS if embryo in fold), arguments.models)
-        rounds, at_once = review(truth, model, SHARES), review(truth, model, SHARES[-1:])[SHARES[-1]]
-        show(embryo=embryo, links=int((truth["parent"] != -1).sum()), errors=rounds, errors_after_one_round=at_once)
+        rounds, last = review(truth, model, SHARES, True), SHARES[-1]
+        at_once, links_only = (review(truth, model, (last,), starts)[last] for starts in (True, False))
+        links = int((truth["parent"] != -1).sum())
+        show(embryo=embryo, links=links, errors=rounds, one_round=at_once, one_round_without_starts=links_only)
         left = [100 * count / rounds[0] for count in rounds.values()]
-        (line,) = axes.plot(list(rounds), left, "o-", label=f"{embryo}, {rounds[0]} errors at first", clip_on=False)
-        axes.plot(SHARES[-1], 100 * at_once / rounds[0], "x", color=line.get_color(), label="the same, in one round")
+        axes.plot(list(rounds), left, "o-", label=f"{embryo}, {rounds[0]} errors at first", clip_on=False)
     axes.set(xlabel="Links reviewed, least certain first (%)", ylabel="Errors left (%)", ylim=(0, 100))
     axes.legend(frameon=False)
     if arguments.plot:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from bigcell.curation.corrections import MISSED, Corrections
-from bigcell.store.cells import PLACE, Columns, places, stack
+from bigcell.store.cells import PLACE, Columns, places, select, stack
 from bigcell.tracking.cloud import LONE_SPACING
 
 # A cell's reach is the lesser of these shares of its radius and of the way to its nearest neighbour.
@@ -35,11 +35,28 @@ def nearest_cells(
     tree, where = KDTree(places(rows)[:, axes]), where[:, axes]
     distance, nearest = tree.query(np.nan_to_num(where))
     distance[np.isnan(where).any(axis=1)] = np.inf
-    spacing, volume = tree.query(tree.data[nearest], [2])[0][:, 0], rows["volume"][nearest]
-    radius = np.cbrt(3 * volume / (4 * np.pi)) if thickness is None else np.sqrt(volume / thickness / np.pi)
+    spacing, radius = tree.query(tree.data[nearest], [2])[0][:, 0], _radius(rows["volume"][nearest], thickness)
     sizeless = _OF_SPACING_ALONE * (spacing if count > 1 else LONE_SPACING)
     reach = np.where(radius > 0, np.minimum(_OF_RADIUS * radius, _OF_SPACING * spacing), sizeless)
     return nearest, distance, np.maximum(reach, _LEAST_REACH)
+
+
+def unmerged(rows: Columns, thickness: float | None) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Positions and volumes for the tracker: a detection that holds a missed cell is taken as two equal nuclei."""
+    where, volumes, outlined = places(rows), rows["volume"].copy(), rows["label"] > 0
+    if outlined.any() and not outlined.all():
+        missed = np.flatnonzero(~outlined)
+        nearest, distance, _ = nearest_cells(select(rows, outlined), where[missed], thickness)
+        hosts = np.flatnonzero(outlined)[nearest]
+        inside = distance < _radius(volumes[hosts], thickness)
+        missed, hosts = missed[inside], hosts[inside]
+        where[hosts] = 2 * where[hosts] - where[missed]
+        volumes[missed] = volumes[hosts] = volumes[hosts] / 2
+    return where, volumes
+
+
+def _radius(volume: NDArray[np.float64], thickness: float | None) -> NDArray[np.float64]:
+    return np.cbrt(3 * volume / (4 * np.pi)) if thickness is None else np.sqrt(volume / thickness / np.pi)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.curation.curator import Curator, CuratorMemory
+from bigcell.curation.matching import unmerged
 from bigcell.pipeline.tables import FrameCells, unlinked
 from bigcell.repair.mend import Frame, MenderMemory
 from bigcell.settings import Settings
-from bigcell.store.cells import Columns, places
+from bigcell.store.cells import Columns
 from bigcell.tracking.cloud import Cloud
 from bigcell.tracking.flow import Matches
 from bigcell.tracking.frames import LONGEST_LINK, Detections, Links, Rules, Thumbnail
@@ -54,7 +55,8 @@ def tracked_rows(frames: Iterable[FrameCells], curator: Curator, settings: Setti
         memory.in_tracker.append((rows, cells))
         if brightness is not None:
             brightness = np.pad(brightness, (0, len(cells) - len(brightness)), constant_values=np.nan)[cells]
-        found = rows["id"][cells], places(rows)[cells], rows["volume"][cells], brightness
+        positions, volumes = unmerged(rows, curator.thickness)
+        found = rows["id"][cells], positions[cells], volumes[cells], brightness
         return Detections(frame.t, *found, frame.thumbnail, frame.field, curator.rules(frame.t))
 
     def linked(links: Links) -> Frame:

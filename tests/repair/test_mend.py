@@ -8,8 +8,11 @@ from scenes import VOXEL, assert_finds, balls, command, labels_of, lattice, phot
 
 import bigcell
 from bigcell.methods import distance
+from bigcell.pipeline import checkpoints, linking
+from bigcell.pipeline.ledger import Ledger
 from bigcell.segmentation import tasks
-from bigcell.store.cells import FIRST_MENDED_ID
+from bigcell.settings import Settings
+from bigcell.store.cells import FIRST_MENDED_ID, RowLog
 from bigcell.store.labels import LabelStore
 
 SHAPE, FRAMES = (18, 90, 100), 9
@@ -42,6 +45,7 @@ def run(tmp_path, monkeypatch):
             return {}
 
         monkeypatch.setattr(tasks, "predict_block", predict)
+        monkeypatch.setattr("bigcell.report.page.write_report", lambda folder, *_: folder.report_path.touch())
         settings = {"axes": "TZYX", "voxel_size": VOXEL, "diameter": 6, "block": (10, 48, 64), "progress": False}
         return bigcell.run(tmp_path / "movie", tmp_path / out, **settings | options)
 
@@ -144,3 +148,69 @@ def test_a_piece_that_passed_for_a_daughter_leaves_one_unbroken_track(run, monke
         [cells.loc[cap, "id"], 0, -1]
     ]
     assert mended.query("track == 5")["t"].tolist() == list(range(FRAMES))
+
+
+def retrack(result, ready=lambda t: None, **run):
+    ledger = Ledger(result, Settings())
+    ledger.run |= run
+    linking.link_labels(ledger, Settings(), None, False, ready)
+    return bigcell.open_result(result.path)
+
+
+def test_a_movie_that_grows_is_mended_as_in_one_run_without_patching_twice(run, monkeypatch):
+    monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "LARGEST_SHARE", np.inf)
+    result = run({2: cut, 5: merged, 7: cut})
+    table, labels = result.cells_path.read_bytes(), pyramid(result)
+    assert retrack(result, frames=[0, 6]).cells["t"].max() == 5
+    events, write, append = [], LabelStore.set_voxels, RowLog.append
+    monkeypatch.setattr(LabelStore, "set_voxels", lambda s, t, *rest: events.append(("set", t)) or write(s, t, *rest))
+    monkeypatch.setattr(RowLog, "append", lambda log, rows: events.append(("rows", rows["t"][0])) or append(log, rows))
+
+    def ready(t):
+        assert not result.cells_path.exists() and not result.report_path.exists() and not result.read_run()["finished"]
+
+    assert retrack(result, ready, frames=[0, FRAMES]).cells_path.read_bytes() == table
+    np.testing.assert_equal(pyramid(result), labels)
+    assert [t for kind, t in events if kind == "set"] == [5]
+
+
+def test_positions_follow_a_moving_origin_and_cut_cells_have_no_light_without_the_movie(run):
+    result = run({4: merged})
+    cells, origins = result.cells, np.array([100, -50, 3000]) + np.arange(FRAMES)[:, None] * [0, 0.7, 0.2]
+
+    moved = retrack(result, input=result.run["input"] | {"origins": origins.tolist(), "name": "gone.zarr"}).cells
+
+    for names in (["z", "y", "x"], ["z_min", "y_min", "x_min"], ["z_max", "y_max", "x_max"]):
+        np.testing.assert_allclose(np.sort(moved[names] - origins[moved["t"]], 0), np.sort(cells[names], 0), atol=1e-9)
+    assert moved["track"].nunique() == len(CENTRES) and moved.loc[moved["sum_c0"].isna(), "t"].tolist() == [4, 4]
+
+
+def corrected(result, text):
+    (result.path.parent / "fixes.csv").write_text(text)
+    return bigcell.track(result, result.path, corrections=result.path.parent / "fixes.csv", progress=False)
+
+
+def test_a_missed_cell_is_cut_from_the_nucleus_that_hides_it_until_a_new_segmentation_finds_it(run):
+    last = FRAMES - 1
+    z, y, x = (CENTRES[1] + [0, 0, last]) * VOXEL
+    result = corrected(run({last: merged}), f"action,t,z,y,x\nmissed cell,{last},{z},{y},{x}\n")
+
+    assert_finds(labels_of(result)[last], TRUTH[last], iou=0.8)
+    assert_measured(result.cells, labels_of(result))
+    assert (result.cells.groupby("track").size() == FRAMES).all()
+    anew = run({}, seed_threshold=0.4)
+    assert anew.run["stages"]["track"]["corrections"] == {"kept": 1, "unused": []}
+    assert anew.cells["id"].max() == len(anew.cells) == FRAMES * len(CENTRES)
+
+
+@pytest.mark.parametrize("action", ["link", "not a cell"])
+def test_corrections_may_name_a_cell_that_mending_made(run, action):
+    before = run({4: merged})
+    parent = before.cells.set_index("id").loc[FIRST_MENDED_ID, "parent"] if action == "link" else ""
+
+    result = corrected(before, f"action,id,parent\n{action},{FIRST_MENDED_ID},{parent}\n")
+
+    assert result.run["stages"]["track"]["corrections"]["unused"] == [] and not result.cells["rejected"].any()
+    assert labels_of(result)[4].max() == (result.cells["t"] == 4).sum() == len(CENTRES) - (action != "link")
+    assert result.cells["track"].nunique() == len(CENTRES)
