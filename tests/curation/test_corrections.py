@@ -84,7 +84,9 @@ def test_corrections_accumulate_outlive_new_ids_and_can_be_withdrawn(track, tmp_
 
 
 def test_the_same_command_again_changes_nothing(track, tmp_path):
-    text = f"action,id,parent,t,z,y,x\nlink,401,300\nlink,410,-1\nmissed cell,,,3,40.123456,5,5\nnot a cell,,,{place(7)}\n"
+    text = (
+        f"action,id,parent,t,z,y,x\nlink,401,300\nlink,410,-1\nmissed cell,,,3,40.123456,5,5\nnot a cell,,,{place(7)}\n"
+    )
     track(text)
     files = [tmp_path / "out" / name for name in ("cells.parquet", "kept-corrections.csv")]
     before = files[0].stat().st_mtime_ns, files[1].read_text()
