@@ -4,8 +4,9 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,13 +17,27 @@ Span = tuple[int | None, int | None]
 
 
 def _parts(value: Any) -> Sequence[Any]:
-    return re.split(r"\s*[,;x ]\s*", value.strip()) if isinstance(value, str) else list(value)
+    """Where something else parts the numbers, a comma between digits is a decimal mark."""
+    if not isinstance(value, str):
+        return list(value)
+    otherwise = re.search(r"[;x]|\d\s+\d", value) and "." not in value
+    return re.split(r"\s*[;x\s]\s*" if otherwise else r"\s*[,;x\s]\s*", value.strip())
 
 
 def positive(value: Any) -> float:
-    if not 0 < float(value) < math.inf:
+    # A comma is a decimal mark only where it cannot be one of thousands.
+    if isinstance(value, str) and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", value.strip()):
+        value = value.replace(",", ".")
+    if isinstance(value, bool) or not 0 < float(value) < math.inf:
         raise ValueError
     return float(value)
+
+
+def _switch(value: Any) -> bool:
+    """On, off and their like, since a config file may give it as text."""
+    if not isinstance(value, str):
+        return bool(value)
+    return bool(("false", "true", "no", "yes", "off", "on", "0", "1").index(value.lower()) % 2)
 
 
 def count(value: Any) -> int:
@@ -92,13 +107,17 @@ def _memory(value: Any) -> int:
     return int(parse_bytes(value))
 
 
+def is_url(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.match(r"[A-Za-z][\w+]+://", value))
+
+
 def path(value: Any) -> Path:
     return Path(os.fspath(value)).expanduser().absolute()
 
 
 def option(parse: Callable[[Any], Any], form: str, meaning: str, default: Any = None) -> Any:
     """`form` is empty for a switch. `meaning` serves as the help text, and to explain a wrong value."""
-    return field(default=default, metadata={"parse": parse, "form": form, "meaning": meaning})
+    return field(default=default, metadata={"parse": parse if form else _switch, "form": form, "meaning": meaning})
 
 
 def flag(name: str) -> str:
@@ -121,11 +140,54 @@ class Options:
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
-        names = [item.name for item in fields(cls)]
-        for name in options.keys() - set(names):
-            nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
-            raise InputError(f"There is no option {name!r}. Did you mean {nearest!r}?")
-        return cls(**options)
+        """With those of the file under "config", where `options` say nothing. A switch at its default says nothing."""
+        known = {item.name: item for item in fields(cls)}
+        for name in options.keys() - known.keys():
+            raise InputError(f"There is no option {name!r}. Did you mean {_nearest(name, known)!r}?")
+        given = cls(**options)
+        if (config := getattr(given, "config", None)) is None:
+            return given
+        silent = {
+            name
+            for name, item in known.items()
+            if options.get(name) is None or (not item.metadata["form"] and getattr(given, name) == item.default)
+        }
+        filed = _read_options(config, known)
+        try:
+            return cls(**options | {name: value for name, value in filed.items() if name in silent})
+        except InputError as error:
+            raise InputError(f"In {config}: {error}") from None
+
+
+def _nearest(name: str, names: Iterable[str], cutoff: float = 0) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=cutoff)), None)
+
+
+def _read_options(config: Path, known: dict[str, Field[Any]]) -> dict[str, Any]:
+    """Each may go by its name in Python or on the command line. Paths count from the file."""
+    from bigcell.config import read_settings
+
+    names = {flag(name)[2:].replace("-", "_"): name for name in known} | {name: name for name in known}
+    del names["config"]
+    options = {}
+    for written, value in read_settings(config, lambda name: _nearest(name, names, 0.8)):
+        if written not in names:
+            raise InputError(
+                f"{config} has the unknown setting {written!r}. Did you mean {_nearest(written, names)!r}?"
+            )
+        name = names[written]
+        form = known[name].metadata["form"]
+        if name in options:
+            raise InputError(f"{config} gives {flag(name)} twice. Remove one.")
+        if form and value is True:
+            raise InputError(f"{config} gives no value for {flag(name)}. Give {form}, or remove the line.")
+        if form in ("FILE", "DIR") and isinstance(value, str) and not is_url(value):
+            value = config.parent / Path(value).expanduser()
+        if written == f"no_{name}":
+            with suppress(ValueError):  # which checking the value will report
+                value = not _switch(value)
+        options[name] = value
+    return options
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ import math
 import numpy as np
 
 from bigcell.errors import InputError
+from bigcell.movie.arrays import MOST_CHANNELS
 from bigcell.movie.movie import Movie
 from bigcell.movie.stored import UNKNOWN_AXIS, Stored
 from bigcell.settings import Settings
 
-# An undeclared axis this short is as likely to hold channels as planes or pixels.
-_MOST_CHANNELS = 4
 MOST_FRAME_VOXELS = 2**41
 
 
@@ -39,7 +38,19 @@ def interpret(name: str, stored: Stored, settings: Settings, in_memory: bool, ne
     if missing:
         sizes, source = {}, "since none is stated: give --voxel-size for micrometres"
     z, y, x = (float(sizes.get(axis, 1)) for axis in "ZYX")
-    return Movie(name, stored, axes, channel, (z, y, x), not missing, axes_source, source)
+    frames = stored.array.finished_frames(axes.index("T") if "T" in axes else None) or lengths.get("T", 1)
+    # A shift that is stated in micrometres stays, even if the voxel size is overruled.
+    units = [stored.sizes.get(axis, size) if sizes else 1 for axis, size in zip("ZYX", (z, y, x), strict=True)]
+    origins = _origins(name, stored, channel, frames, units)
+    return Movie(name, stored, axes, frames, channel, (z, y, x), not missing, axes_source, source, origins)
+
+
+def _origins(name: str, stored: Stored, channel: int, frames: int, units: list[float]) -> tuple[tuple[float, ...], ...]:
+    offsets = np.array(stored.offsets, np.float64, ndmin=3)
+    origins = (offsets[min(channel, len(offsets) - 1), :frames] * units).round(9) + 0.0  # no negative zero
+    if not np.isfinite(origins).all():
+        raise InputError(f"The origin that {name} declares is not a number. Mend its metadata.")
+    return tuple(map(tuple, origins[: 1 if (origins == origins[0]).all() else None].tolist()))
 
 
 def _axes(name: str, stored: Stored, settings: Settings, in_memory: bool) -> tuple[str, str]:
@@ -49,12 +60,12 @@ def _axes(name: str, stored: Stored, settings: Settings, in_memory: bool) -> tup
     axes = list(stored.axes)
     source = stored.origin
     undeclared = not {"Y", "X"} & set(axes) and set(axes[-2:]) == {UNKNOWN_AXIS}
-    if undeclared and (len(shape) == 2 or min(shape[-2:]) > _MOST_CHANNELS):
+    if undeclared and (len(shape) == 2 or min(shape[-2:]) > MOST_CHANNELS):
         axes[-2:], source = "YX", "the shape"
     unknown = [i for i, axis in enumerate(axes) if axis == UNKNOWN_AXIS and shape[i] > 1]
     has_z_step = len(settings.voxel_size or ()) == 3 or "Z" in stored.sizes
     # Whoever states a z step has said that the one open axis is Z.
-    if unknown == [len(shape) - 3] and "Z" not in axes and shape[-3] > _MOST_CHANNELS and has_z_step:
+    if unknown == [len(shape) - 3] and "Z" not in axes and shape[-3] > MOST_CHANNELS and has_z_step:
         axes[-3], source, unknown = "Z", "the shape and the z step", []
     elif in_memory and "".join(axes) == UNKNOWN_AXIS * 2 + "YX" and _could_be_tzyx(shape):
         axes, source, unknown = list("TZYX"), "the order that arrays are taken to have", []
@@ -72,7 +83,7 @@ def _axes(name: str, stored: Stored, settings: Settings, in_memory: bool) -> tup
 
 def _could_be_tzyx(shape: tuple[int, ...]) -> bool:
     """Not if the second axis is as short as one of channels, or the last as short as one of time."""
-    return not 1 < shape[1] <= _MOST_CHANNELS and 2 * shape[3] >= min(shape[1:3])
+    return not 1 < shape[1] <= MOST_CHANNELS and 2 * shape[3] >= min(shape[1:3])
 
 
 def _given_axes(name: str, stored: Stored, given: str) -> str:

@@ -1,19 +1,24 @@
 """A lazy T, Z, Y, X movie."""
 
-import hashlib
-import os
+import time
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.errors import BigcellError, InputError
+from bigcell.movie.arrays import Box, extent, piece_box, piece_ranges
+from bigcell.movie.locations import cause, digest
 from bigcell.movie.stored import Stored
+from bigcell.progress import log
 
 if TYPE_CHECKING:
     import dask.array as da
+
+_PAUSES = (0.1, 0.3, 0.9)  # seconds before each further try of a read
+_FINGERPRINT_FILES = 64
 
 
 @dataclass(frozen=True)
@@ -23,26 +28,35 @@ class Movie:
     name: str
     stored: Stored
     axes: str  # of the stored array
+    frames: int  # those that are finished
     channel: int
     voxel_size: tuple[float, float, float]  # Z, Y, X
     calibrated: bool  # if not, the voxel size is 1 and lengths are in pixels
     axes_source: str
     voxel_size_source: str
-    origins: tuple[tuple[float, ...], ...] = ((0.0, 0.0, 0.0),)  # of voxel 0, 0, 0: one for all frames, or one each
-    time_step: float | None = None  # seconds
-    position: str | None = None  # the series, well or view that was picked
+    origins: tuple[tuple[float, ...], ...]  # of voxel 0, 0, 0: one for all frames, or one each
+
+    @property
+    def time_step(self) -> float | None:
+        """In seconds."""
+        return self.stored.time_step and round(self.stored.time_step, 9)
+
+    @property
+    def position(self) -> str | None:
+        """The series, well or view that was picked, if there are several."""
+        return self.stored.position
 
     def _along(self, values: tuple[int, ...], axes: str) -> tuple[int, ...]:
         return tuple(int(values[self.axes.index(axis)]) if axis in self.axes else 1 for axis in axes)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._along(self.stored.array.shape, "TZYX")
+        return self.frames, *self._along(self.stored.array.shape, "ZYX")
 
     @property
     def chunks(self) -> tuple[int, ...]:
         """The smallest Z, Y, X piece that the source can decode."""
-        return self._along(self.stored.chunks, "ZYX")
+        return self._along(self.stored.array.chunks, "ZYX")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -57,11 +71,7 @@ class Movie:
     @property
     def on_disk(self) -> bool:
         """Whether another process can read it for itself."""
-        return bool(self.stored.paths)
-
-    def frame_stamp(self, t: int) -> str:
-        """Changes whenever frame `t` may have."""
-        return self.fingerprint()
+        return self.stored.array.location is not None
 
     @property
     def unit(self) -> str:
@@ -69,19 +79,44 @@ class Movie:
 
     def read(self, t: int, box: tuple[slice, ...] = (slice(None),) * 3, channel: int | None = None) -> NDArray[Any]:
         """A Z, Y, X box of one frame, from the channel with the nuclei unless another is given."""
-        channel = self.channel if channel is None else channel
-        wanted: dict[str, int | slice] = {"T": t, "C": channel, **dict(zip("ZYX", box, strict=True))}
-        try:
-            voxels = np.asarray(self.stored.array[tuple(wanted.get(axis, 0) for axis in self.axes)], self.dtype)
-        except (BigcellError, MemoryError):
-            raise
-        except Exception as error:  # each codec has errors of its own
-            raise InputError(
-                f"Frame {t} of {self.name} cannot be read ({error!r}). Restore it, or leave it out with --frames."
-            ) from error
-        present = [axis for axis in self.axes if axis in "ZYX"]
-        voxels = voxels.transpose([present.index(axis) for axis in "ZYX" if axis in present])
-        return voxels if "Z" in present else voxels[None]
+        t, channel = range(self.frames)[t], range(len(self.channels))[self.channel if channel is None else channel]
+        spans = dict(zip("ZYX", (range(n)[part] for n, part in zip(self.shape[1:], box, strict=True)), strict=True))
+        if not all(spans.values()):
+            return np.empty([len(span) for span in spans.values()], self.dtype)
+        spans |= {"T": range(t, t + 1), "C": range(channel, channel + 1)}
+        stored = tuple(slice(span[0], span[-1] + 1) for span in (spans.get(axis, range(1)) for axis in self.axes))
+        voxels = np.asarray(self._read_patiently(t, stored), self.dtype)
+        order = sorted(range(len(stored)), key=lambda i: "ZYX".find(self.axes[i]))
+        voxels = voxels.transpose(order).reshape(self._along(extent(stored), "ZYX"))
+        return voxels[tuple(slice(None, None, part.step) for part in box)]
+
+    def _read_patiently(self, t: int, box: Box) -> NDArray[Any]:
+        """Networked disks and object stores fail now and then."""
+        pauses = list(_PAUSES)
+        while True:
+            try:
+                return self.stored.array.read(box)
+            except (BigcellError, MemoryError):
+                raise
+            except Exception as error:  # each codec has errors of its own
+                if not pauses:
+                    raise InputError(
+                        f"Frame {t} of {self.name} cannot be read from {self._culprit(box)} ({cause(error)}). "
+                        "Restore it, or leave that frame out with --frames."
+                    ) from error
+                log.info("Reading frame %d of %s failed (%s); trying again", t, self.name, cause(error))
+                time.sleep(pauses.pop(0))
+
+    def _culprit(self, box: Box) -> str:
+        """The first piece of `box` that fails by itself."""
+        array = self.stored.array
+        for index in product(*piece_ranges(box, array.chunks)):
+            piece = piece_box(index, array.chunks, box)
+            try:
+                array.read(piece)
+            except Exception:
+                return array.holder(tuple(part.start for part in piece))
+        return str(array.location or "the array")
 
     def to_dask(self) -> "da.Array":
         import dask.array as da
@@ -104,20 +139,42 @@ class Movie:
             f"shape       {' x '.join(map(str, self.shape))} (T, Z, Y, X), {self.dtype}",
             f"voxel size  {voxel_size} {self.unit} (Z, Y, X), {self.voxel_size_source}",
         ]
-        if "C" in self.axes:
-            lines.append(f"channel     {self.channel}")
-        return lines + [f"note        {remark}" for remark in self.stored.remarks]
+        if self.position is not None:
+            lines.append(f"position    {self.position}")
+        if len(self.channels) > 1 or self.channels[0]:
+            lines.append(f"channel     {self.channel} {self.channels[self.channel]}".rstrip())
+        if np.any(self.origins):
+            origin = ", ".join(f"{n:.6g}" for n in self.origins[0])
+            lines.append(f"origin      {origin} {self.unit} (Z, Y, X)" + ", moving with time" * (len(self.origins) > 1))
+        if self.time_step:
+            lines.append(f"time step   {self.time_step:.6g} s")
+        return lines + [f"note        {remark}" for remark in self._remarks()]
+
+    def _remarks(self) -> list[str]:
+        array, remarks = self.stored.array, list(self.stored.remarks)
+        (listed,), (together,) = self._along(array.shape, "T"), self._along(array.chunks, "T")
+        if listed > self.frames:
+            later = (
+                f"frames {self.frames} to {listed - 1} are" if listed > self.frames + 1 else f"frame {self.frames} is"
+            )
+            remarks.append(f"{later} still being written, or cut short, and left for the next run")
+        if min(together, listed) > 1 and self.on_disk:
+            remarks.append(f"each chunk spans {together} frames, so large frames are decoded that many times")
+        return remarks
+
+    def frame_stamp(self, t: int) -> str:
+        """Changes whenever frame `t` may have, in any channel. It looks at that frame's files, and reads no voxels."""
+        return self._stamp(t, None)
+
+    def stamp(self) -> str:
+        """Changes whenever any frame may have."""
+        return digest(*map(self.frame_stamp, range(self.frames)))
 
     def fingerprint(self) -> str:
-        """Changes when the voxels do: the sizes and times of files, or the content of an array in memory."""
-        if not self.stored.paths:
-            from dask.base import tokenize
+        """Tells this movie from others, quickly: by the first few files, so that it stays when it moves or grows."""
+        return self._stamp(0, _FINGERPRINT_FILES)
 
-            return str(tokenize(self.stored.array))
-        digest = hashlib.sha256()
-        for root in self.stored.paths:
-            inside = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
-            for path in sorted(inside) or [root]:
-                status = path.stat()
-                digest.update(os.fsencode(f"{path.relative_to(root.parent)} {status.st_size} {status.st_mtime_ns}\n"))
-        return digest.hexdigest()
+    def _stamp(self, t: int, most: int | None) -> str:
+        array = self.stored.array
+        box = tuple(slice(t, t + 1) if a == "T" else slice(0, n) for a, n in zip(self.axes, array.shape, strict=True))
+        return digest(self.shape[1:], self.dtype.name, self.position, *array.stamps(box, most))

@@ -1,91 +1,128 @@
-"""OME-Zarr 0.4 and 0.5, and plain zarr arrays."""
+"""OME-Zarr 0.4 and 0.5 (images, plates, wells and the layout of bioformats2raw), and plain zarr arrays."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
+from defusedxml import ElementTree
+from natsort import natsorted
+from numpy.typing import NDArray
 from zarr.storage import LocalStore
 
-from bigcell.errors import InputError
-from bigcell.movie.stored import UNKNOWN_AXIS, Stored, axis_letter
-from bigcell.movie.units import physical_sizes
+from bigcell.movie.arrays import LazyArray, MemoryArray
+from bigcell.movie.attributes import describe_array
+from bigcell.movie.chunk_files import ChunkFiles, open_zarr
+from bigcell.movie.locations import Location, opening
+from bigcell.movie.positions import pick
+from bigcell.movie.stored import Stored, axis_letter, not_aligned, scale_and_shift
+from bigcell.movie.units import physical_sizes, seconds
 
 
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+def is_zarr(location: Location) -> bool:
+    return any((location / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
-def read_zarr(path: Path) -> Stored:
-    try:
-        return describe_zarr(zarr.open(LocalStore(path, read_only=True), mode="r"))
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, IndexError, OSError) as error:
-        raise InputError(f"The zarr metadata of {path} is damaged ({error!r}). Copy or export it again.") from None
+def read_zarr(location: Location, position: str | None) -> Stored:
+    with opening(location, "zarr"):
+        return describe_zarr(open_zarr(location), position, location)
 
 
-def describe_zarr(node: zarr.Array | zarr.Group) -> Stored:
-    if isinstance(node, zarr.Array):
-        return _plain(node)
-    attributes: dict[str, Any] = dict(node.attrs)
-    ome = attributes.get("ome", attributes)
-    if "multiscales" in ome:
-        return _multiscale(node, ome)
-    names = sorted(name for name in node.keys() if name not in ("OME", "labels"))  # noqa: SIM118
-    if len(names) == 1:
-        return describe_zarr(node[names[0]])
-    where = _paths(node)[0] if _paths(node) else node.name
-    if not names:
-        raise InputError(f"{where} is a zarr group with no image in it. Give the path of an image.")
-    raise InputError(
-        f"{where} holds several items ({', '.join(names[:12])}). Give the path of one image, such as {where}/{names[0]}"
-    )
+def describe_zarr(node: Any, position: str | None, root: Location | None = None) -> Stored:
+    """`root` is where the store of `node` lies."""
+    if root is None and isinstance(node.store, LocalStore):
+        root = Path(node.store.root).absolute()
+    where = root / node.path if root else "the zarr group"
+    paths = list(_images(node))
+    names = _series_names(root / node.path, paths) if root and "bioformats2raw.layout" in _ome(node) else paths
+    index, name = pick(where, names, position)
+    image = node[paths[index]] if paths[index] else node
+    if isinstance(image, zarr.Array):
+        attributes = {"dimension_names": getattr(image.metadata, "dimension_names", None), **image.attrs}
+        stored = describe_array(_array(image, root), attributes, "zarr array")
+    else:
+        stored = _multiscale(where, image, root)
+    stored.position = name
+    return stored
 
 
-def _paths(node: zarr.Array | zarr.Group) -> list[Path]:
-    return [Path(node.store.root, node.path).absolute()] if isinstance(node.store, LocalStore) else []
+def _ome(node: Any) -> dict[str, Any]:
+    attributes = dict(node.attrs)
+    return dict(attributes.get("ome", attributes))
 
 
-def _multiscale(group: zarr.Group, ome: dict[str, Any]) -> Stored:
+def _images(node: Any) -> Iterator[str]:
+    """Their paths below `node`. The metadata comes first, since a web server may not list its folders."""
+    ome = _ome(node)
+    if isinstance(node, zarr.Array) or "multiscales" in ome:
+        yield ""
+    elif "well" in ome:
+        yield from (image["path"] for image in ome["well"]["images"])
+    elif "plate" not in ome and "bioformats2raw.layout" in ome:
+        series = _ome(node["OME"]).get("series") if "OME" in node else None
+        yield from series or takewhile(node.__contains__, map(str, count()))
+    else:
+        wells = [well["path"] for well in ome.get("plate", {}).get("wells", [])]
+        names = wells or natsorted(node.keys())
+        for name in [name for name in names if name not in ("OME", "labels")] or names:
+            if name in node:
+                yield from (f"{name}/{path}".rstrip("/") for path in _images(node[name]))
+
+
+def _series_names(location: Location, paths: list[str]) -> list[str]:
+    if len(paths) > 1 and all(map(str.isdecimal, paths)):
+        with suppress(FileNotFoundError):
+            images = ElementTree.fromstring((location / "OME" / "METADATA.ome.xml").read_bytes()).findall("{*}Image")
+            return [image.get("Name", "") for image in images] if len(images) == len(paths) else paths
+    return paths
+
+
+def _array(array: Any, root: Location | None) -> LazyArray:
+    if root is None or not array.ndim:
+        return MemoryArray(None, array.shape, array.dtype, array.chunks, array)
+    prefix, separator, _ = array.metadata.encode_chunk_key((0, 0)).split("0")
+    driver = "zarr3" if array.metadata.zarr_format == 3 else "zarr"
+    file_shape = array.shards or array.chunks
+    return ChunkFiles(root / array.path, array.shape, array.dtype, array.chunks, driver, file_shape, prefix, separator)
+
+
+def _multiscale(where: object, group: Any, root: Location | None) -> Stored:
+    ome = _ome(group)
     multiscale = ome["multiscales"][0]
     finest = multiscale["datasets"][0]
     array = group[finest["path"]]
-    assert isinstance(array, zarr.Array)
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
-    scale = [1.0] * array.ndim
-    for step in finest.get("coordinateTransformations", []) + multiscale.get("coordinateTransformations", []):
-        if step["type"] == "scale":
-            scale = [a * b for a, b in zip(scale, step["scale"], strict=True)]
     letters = "".join(axis_letter(a["type"] if a.get("type") in ("time", "channel") else a["name"]) for a in axes)
+    steps = finest.get("coordinateTransformations", []) + multiscale.get("coordinateTransformations", [])
+    scale, shift = _compose(where, steps, np.ones(array.ndim), np.zeros(array.ndim))
     lengths = {letter: (n, a.get("unit")) for letter, n, a in zip(letters, scale, axes, strict=True)}
+    offsets = {letter: b / a for letter, a, b in zip(letters, scale, shift, strict=True) if a}
     return Stored(
-        array,
-        array.chunks,
+        _array(array, root),
         letters,
         kind=f"OME-Zarr {ome.get('version') or multiscale.get('version', '')}".strip(),
         origin="the OME-Zarr metadata",
         sizes=physical_sizes(lengths),
         channels=[str(channel.get("label", "")) for channel in ome.get("omero", {}).get("channels", [])],
-        paths=_paths(array),
+        offsets=[offsets.get(axis, 0.0) for axis in "ZYX"],
+        time_step=seconds(*lengths.get("T", (None, None))),
     )
 
 
-def _plain(array: zarr.Array) -> Stored:
-    attributes: dict[str, Any] = dict(array.attrs)
-
-    def first(*keys: str) -> Any:
-        return next((attributes[key] for key in keys if key in attributes), None)
-
-    names = getattr(array.metadata, "dimension_names", None) or first("_ARRAY_DIMENSIONS", "axes", "axis_names")
-    axes = UNKNOWN_AXIS * array.ndim
-    if names and len(names) == array.ndim:
-        axes = "".join(axis_letter(name["name"] if isinstance(name, dict) else name) for name in names)
-    lengths = first("element_size_um", "voxel_size", "resolution", "scale")
-    units = "um" if "element_size_um" in attributes else first("units", "unit")
-    sizes = {}
-    if isinstance(lengths, list):
-        units = units[-len(lengths) :] if isinstance(units, list) else [units] * len(lengths)
-        spatial = "".join(axis for axis in axes if axis in "ZYX") or "ZYX"[-len(lengths) :]
-        letters = axes if len(lengths) == len(axes) and UNKNOWN_AXIS not in axes else spatial
-        sizes = physical_sizes(dict(zip(letters[::-1], zip(lengths[::-1], units[::-1], strict=False), strict=False)))
-    return Stored(array, array.chunks, axes, "zarr array", "the array's attributes", sizes, paths=_paths(array))
+def _compose(where: object, steps: list[Any], scale: NDArray[Any], shift: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    for step in steps:
+        if step["type"] == "scale":
+            scale, shift = scale * step["scale"], shift * step["scale"]
+        elif step["type"] == "translation":
+            shift = shift + step["translation"]
+        elif step["type"] == "affine":
+            factor, move = scale_and_shift(where, np.reshape(step["affine"], (-1, len(scale) + 1))[: len(scale)])
+            scale, shift = scale * factor, shift * factor + move
+        elif step["type"] == "sequence":
+            scale, shift = _compose(where, step["transformations"], scale, shift)
+        elif step["type"] != "identity":
+            raise not_aligned(where)
+    return scale, shift

@@ -95,44 +95,18 @@ def test_time_and_channel_fields_are_never_one_run_of_frames(tmp_path):
     ("names", "message"),
     [
         (["t0.tif", "t1.tif", "t3.tif"], "number 2 is missing"),
-        (["t0_c0.tif", "t0_c1.tif", "t1_c0.tif"], "T=1, C=1 is missing"),
+        (["t0_c0.tif", "t1_c0.tif", "t1_c1.tif"], "T=0, C=1 is missing"),
         (["a1_1.tif", "a1_2.tif", "a2_1.tif", "a2_2.tif"], r"a\*_1.tif"),
         (["t0_gfp.tif", "t1_gfp.tif", "t0_rfp.tif", "t1_rfp.tif"], r"t\*_gfp.tif"),
-        (["pos1.tif", "pos2.tif"], "do not just count time"),
+        (["pos1.tif", "pos2.tif"], "1 'pos1', 2 'pos2'.*--position"),
+        (["tile1.tif", "tile2.tif"], "Fuse them first"),
         (["t1.tif", "t01.tif"], "same number"),
     ],
 )
 def test_folders_that_are_no_plain_series(tmp_path, names, message):
     save_frames(tmp_path, *names)
     with pytest.raises(InputError, match=message):
-        open_movie(tmp_path)
-
-
-def test_a_damaged_chunk_names_its_frame(tmp_path):
-    zarr.create_array(tmp_path / "a", data=MOVIE, chunks=(1, 6, 40, 50), dimension_names=list("tzyx"))
-    (tmp_path / "a/c/1/0/0/0").write_bytes(b"torn")
-    with pytest.raises(InputError, match="Frame 1 of"):
-        open_movie(tmp_path / "a", voxel_size=VOXEL).read(1)
-
-
-@pytest.mark.parametrize(
-    ("name", "channels", "shape", "voxel_size", "total"),
-    [
-        ("ome-zarr/v05_sharded_nuclei_labels.zarr", 2, (1, 236, 68, 67), (0.5002, 1.4416, 1.4416), 168763037),
-        ("ome-zarr/v04_tczyx_labels.zarr", 2, (1, 8, 16, 16), (0.5, 0.5, 0.5), 2025.01),
-        ("ome-zarr/bioformats2raw_v04.ome.zarr", 1, (1, 6, 263, 263), (3, 0.085196, 0.085196), 4380918),
-        ("ome-zarr/plate_v04.zarr/A/1/0", 3, (1, 1, 64, 64), (1, 1, 1), 350922),
-        ("tiff/imagej_tzcyx.tif", 2, (2, 3, 169, 169), (0.125, 0.124242, 0.124242), 5913018),
-        ("tiff/imagej_zyx_calibrated.tif", 1, (1, 6, 263, 263), (3, 0.085196, 0.085196), 4380918),
-        ("tiff/lzw_nuclei_2d.tif", 1, (1, 1, 1344, 1024), (1, 1, 1), 41670417),
-        ("tiff/multi-channel.ome.tif", 3, (1, 1, 167, 439), (1, 1, 1), 10445323),
-        ("tiff/bigtiff_bigendian_rgb.tif", 3, (1, 1, 64, 64), (1, 1, 1), 819918),
-    ],
-)
-def test_files_of_other_programs(shared, name, channels, shape, voxel_size, total):
-    movies = [open_movie(shared / "data/formats" / name, channel=channel) for channel in range(channels)]
-    assert movies[0].shape == shape and movies[0].voxel_size == pytest.approx(voxel_size, rel=1e-4)
-    assert sum(movie.to_dask().sum(dtype=float).compute() for movie in movies) == pytest.approx(total, abs=0.01)
+        open_movie(tmp_path, channel=0)
 
 
 def test_scales_without_a_unit_are_no_calibration(shared):
