@@ -43,6 +43,10 @@ class LazyArray(ABC):
         """The file or chunk that holds a voxel, for messages."""
         return str(self.location)
 
+    def stored_pieces(self, box: Box) -> list[Box] | None:
+        """The parts of `box` that have a file, the largest file first. None unless what is empty has no file."""
+        return None
+
     @property
     def paths(self) -> list[Path]:
         return [self.location] if isinstance(self.location, Path) else []

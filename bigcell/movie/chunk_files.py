@@ -84,6 +84,12 @@ class ChunkFiles(LazyArray):
         stamps = [f"{index} {found.version}" for index, found in self._files(box, most)]
         return stamps if stamps or most is None else [file_stamp(self.location / _METADATA[self.driver])]
 
+    def stored_pieces(self, box: Box) -> list[Box] | None:
+        if isinstance(self.location, Remote) and self.location.is_http:  # which would take a request for each
+            return None
+        files = sorted(self._files(box), key=lambda file: -file[1].size)
+        return [piece_box(index, self.file_shape, box) for index, _ in files]
+
     def _files(self, box: Box, most: int | None = None) -> list[tuple[Index, Status]]:
         """Those that hold some of `box`, in order. With `most`, the first few, or those among the first few places."""
         ranges = piece_ranges(box, self.file_shape)

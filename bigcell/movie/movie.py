@@ -175,6 +175,15 @@ class Movie:
         return self._stamp(0, _FINGERPRINT_FILES)
 
     def _stamp(self, t: int, most: int | None) -> str:
-        array = self.stored.array
-        box = tuple(slice(t, t + 1) if a == "T" else slice(0, n) for a, n in zip(self.axes, array.shape, strict=True))
-        return digest(self.shape[1:], self.dtype.name, self.position, *array.stamps(box, most))
+        stamps = self.stored.array.stamps(self._all_at(T=t), most)
+        return digest(self.shape[1:], self.dtype.name, self.position, *stamps)
+
+    def stored_boxes(self, t: int) -> list[Box] | None:
+        """The Z, Y, X boxes of a frame that have a chunk file, the largest first; None unless zarr or N5."""
+        pieces = self.stored.array.stored_pieces(self._all_at(T=t, C=self.channel))
+        named = (dict(zip(self.axes, piece, strict=True)) for piece in pieces or [])
+        return None if pieces is None else [tuple(box.get(axis, slice(0, 1)) for axis in "ZYX") for box in named]
+
+    def _all_at(self, **indices: int) -> Box:
+        lengths = zip(self.axes, self.stored.array.shape, strict=True)
+        return tuple(slice(indices[a], indices[a] + 1) if a in indices else slice(0, n) for a, n in lengths)

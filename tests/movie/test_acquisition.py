@@ -120,6 +120,7 @@ def test_a_last_zarr_frame_is_left_only_while_its_signal_breaks_off(tmp_path, za
     assert frames_of(tmp_path, **options) == 4 + room
     array[3, 2:4, 2:5, 2:5] = 9
     assert frames_of(tmp_path, **options) == 4 + room
+    assert open_movie(tmp_path, **options).stored_boxes(3) == [np.s_[0:6, 0:10, 0:35]]
     array[3, :12] = MOVIE[3, 0, :12]
     assert frames_of(tmp_path, **options) == 3
     for path in tmp_path.rglob("*"):
