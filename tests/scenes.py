@@ -1,6 +1,7 @@
 """Small images whose right answer is plain, and ways to compare results."""
 
 import numpy as np
+import pandas as pd
 import tifffile
 from scipy import ndimage
 
@@ -51,6 +52,11 @@ def assert_same_cells(a, b):
     """The promise for raw images: 99.99% of the foreground agrees."""
     assert a.max() == b.max() > 0
     assert (a == b)[(a > 0) | (b > 0)].mean() >= 0.9999
+
+
+def assert_same_result(a, b):
+    pd.testing.assert_frame_equal(a.cells, b.cells)
+    np.testing.assert_array_equal(labels_of(a), labels_of(b))
 
 
 def save_stack(path, image, axes="ZYX", voxel=VOXEL, unit="um", **options):

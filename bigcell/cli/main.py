@@ -43,6 +43,8 @@ def _describe(command: str, outcome: Any, arguments: list[str]) -> str:
         scores = "\n".join(f"{name:<15}{value:.4f}" for name, value in outcome.items())
         return f"{scores}\nOpen {bigcell.open_result(arguments[0]).report_path}" if command == "demo" else scores
     if command in ("run", "segment", "track"):
+        if isinstance(outcome, dict):
+            return "\n".join(f"{name}: {_describe('segment', result, arguments)}" for name, result in outcome.items())
         summary = f"{outcome.cell_count} detections are in {outcome.path}"
         return summary if command == "segment" else f"{summary}\nOpen {outcome.report_path}"
     return str(outcome) if command in ("info", "status") else f"Wrote {outcome}"

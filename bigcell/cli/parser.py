@@ -9,7 +9,10 @@ from bigcell.settings import EvaluationSettings, Options, Settings, SimulationSe
 from bigcell.store.settings import SelectionSettings
 from bigcell.version import __version__
 
-_MOVIE = "an OME-Zarr, a zarr array, a TIFF stack, or a folder or quoted pattern of TIFFs"
+_MOVIE = (
+    "OME-Zarr, N5, TIFF, a folder or quoted pattern of TIFFs, BigDataViewer XML, Imaris, HDF5, ND2, CZI or LIF; "
+    "a path, s3:// or https://"
+)
 _OUT = "the result folder: new, empty, or an earlier result of the same input"
 _READING = ("voxel_size", "axes", "channel", "position", "frames")
 _SEGMENTING = ("diameter", "roi", "mask", "model", "seed_threshold", "flips", "median", "background", "device")

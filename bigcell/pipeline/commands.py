@@ -12,6 +12,7 @@ from dask.base import tokenize
 from bigcell.curation.intake import gather
 from bigcell.errors import InputError
 from bigcell.movie.points import is_table, read_points
+from bigcell.movie.positions import ALL
 from bigcell.movie.sources import open_with
 from bigcell.pipeline import labelling, linking
 from bigcell.pipeline.attempt import attempt
@@ -19,6 +20,7 @@ from bigcell.pipeline.deployment import Deployment
 from bigcell.pipeline.forecast import check_disk
 from bigcell.pipeline.ledger import Ledger, check_apart, describe_input
 from bigcell.pipeline.plan import Plan
+from bigcell.pipeline.positions import for_each_position
 from bigcell.progress import say
 from bigcell.settings import PathLike, Settings
 from bigcell.store.folder import Folder
@@ -40,6 +42,11 @@ def run(movie: Any, out: PathLike, *, progress: bool = True, **options: Any) -> 
         Whether to print what was understood, and progress bars.
     **options
         Those of the command, such as ``voxel_size=(2, 0.26, 0.26)``, ``diameter=7`` or ``frames=(0, 10)``.
+
+    Returns
+    -------
+    Result
+        With ``position="all"``, a dict of them by the positions' names.
 
     Raises
     ------
@@ -69,7 +76,11 @@ def track(source: Any, out: PathLike, *, progress: bool = True, **options: Any) 
 
 def _label(
     movie: Any, out: PathLike, settings: Settings, progress: bool, tracking: bool, labelled: bool = False
-) -> Result:
+) -> Any:
+    if settings.position == ALL:
+        return for_each_position(
+            movie, out, settings, progress, lambda folder, one: _label(movie, folder, one, progress, tracking, labelled)
+        )
     plan, folder = Plan.of(open_with(movie, settings), settings, labelled), Folder(out)
     movie = plan.source.movie
     if tracking:
@@ -100,7 +111,7 @@ def _track_result(source: Folder, folder: Folder, settings: Settings, progress: 
     before = Ledger(source, settings).run
     if not before["stages"].get(labelling.STAGE, {}).get("done"):
         raise InputError(f"{source.path} holds no finished labels. Finish its run, or track its table of points.")
-    for name in ("frames", "voxel_size", "axes", "channel"):
+    for name in ("frames", "voxel_size", "axes", "channel", "position"):
         if getattr(settings, name):
             raise InputError(f"The {name.replace('_', ' ')} of a result cannot be changed. Leave that option out.")
     if folder.path != source.path and folder.path.is_relative_to(source.path):

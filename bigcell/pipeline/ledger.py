@@ -71,6 +71,11 @@ class Ledger:
                 f"{self.folder.path} holds the result of {before['name']}, not of {source['name']}. "
                 "Give another OUT, or delete that one first."
             )
+        if before and before.get("position") != source.get("position", before.get("position")):
+            raise InputError(
+                f"{self.folder.path} holds the result of the position {before.get('position')}. "
+                "Give another OUT, or delete that one first."
+            )
 
     def matches(self, stage: str, depends_on: dict[str, Any]) -> bool:
         return bool(self.run["stages"].get(stage, {}).get("depends_on") == plain(depends_on))

@@ -137,4 +137,7 @@ def _open_mask(source: Any, movie: Movie) -> Movie:
             f"The mask {name} has the shape {tuple(stored.array.shape)}. Give --mask one plane {(*area,)}, one frame "
             f"{movie.shape[1:]}, or the whole movie {movie.shape}."
         )
-    return interpret(name, stored, Settings(axes=axes), in_memory=False, needs_z_step=False)
+    mask = interpret(name, stored, Settings(axes=axes), in_memory=False, needs_z_step=False)
+    if "T" in axes and mask.shape[0] < frames:
+        raise InputError(f"The last frame of the mask {name} is still being written. Wait for it.")
+    return mask

@@ -50,7 +50,7 @@ class FrameWriter:
 
     def _painted(self, paint: Painter, box: Box) -> Labels | None:
         shape = box_shape(box)
-        pieces = BlockGrid(shape, fit_block(shape, (1, 1, 1), self.voxels, shape[2]))
+        pieces = BlockGrid(shape, fit_block(shape, (1, 1, 1), max(self.voxels, 2**20), shape[2]))
         if pieces.block == shape:
             return paint(box)
         labels = np.zeros(shape, np.uint32)

@@ -59,7 +59,7 @@ def test_a_mask_keeps_a_bright_neighbour_from_cells_and_levels(tmp_path, truth, 
 
 def test_labels_stay_consecutive_when_cells_vanish_under_the_mask(tmp_path, image, monkeypatch):
     # The network sees everything, so whole cells are cut away only as they are written.
-    monkeypatch.setattr(Source, "read", lambda self, t, box: self.movie.read(t, box))
+    monkeypatch.setattr(Source, "read", lambda self, t, box, raw: self.movie.read(t, box))
     result = segment(image, tmp_path, mask=np.indices(SHAPE)[2] >= 54, block=(8, 32, 32))
     labels = labels_of(result)
     assert np.unique(labels).tolist() == list(range(25))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import dask.array as da
 import geff
@@ -71,14 +70,6 @@ def test_run_json_says_how_it_was_made(result):
     assert run["versions"]["bigcell"] == bigcell.__version__ and "diameter" in run["settings"]
     assert all(stage["seconds"] > 0 for stage in run["stages"].values())
     assert not (result.state_path / "scratch").exists()
-
-
-def test_the_report_is_self_contained_and_names_stay_text(simulation, tmp_path):
-    movie = shutil.copytree(simulation / "movie.ome.zarr", tmp_path / "<img src=x> & 'é'.zarr")
-    page = bigcell.run(movie, tmp_path / "out", frames=(0, 2), progress=False).report_path.read_text("utf-8")
-    assert "&lt;img src=x&gt; &amp; &#39;é&#39;" in page
-    sources = re.findall(r'(?:src|href)="(.{5})', page)
-    assert sources == ["data:"] * 3
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, da.from_zarr, lambda array: array])

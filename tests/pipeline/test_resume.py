@@ -1,13 +1,8 @@
 """Giving a command again."""
 
-import subprocess
-import sys
-import time
-
-import numpy as np
 import pandas as pd
 import pytest
-from scenes import balls, command, labels_of, photograph, save_stack
+from scenes import assert_same_result, balls, command, labels_of, photograph, save_stack
 
 import bigcell
 from bigcell.segmentation import tasks
@@ -42,31 +37,28 @@ def spy(monkeypatch, name, fail_at=None):
     return done
 
 
-def assert_same_result(a, b):
-    pd.testing.assert_frame_equal(a.cells, b.cells)
-    np.testing.assert_array_equal(labels_of(a), labels_of(b))
-
-
-@pytest.mark.parametrize("stage", ["survey_block", "predict_block", "flood_block", "paint_block"])
-def test_a_failed_run_resumes_without_redoing_a_block(movie, unbroken, tmp_path, monkeypatch, capsys, stage):
-    done = spy(monkeypatch, stage, fail_at=29)
+@pytest.mark.parametrize(
+    ("stage", "fail_at"), [("survey_block", 29), ("predict_block", 29), ("flood_block", 29), ("light_block", 2)]
+)
+def test_a_failed_run_resumes_without_redoing_a_block(movie, unbroken, tmp_path, monkeypatch, capsys, stage, fail_at):
+    done = spy(monkeypatch, stage, fail_at)
     arguments = ("run", movie, tmp_path, "--block", "8,48,48", "--workers", 1)
     assert command(*arguments) == 1
     assert "No space left" in capsys.readouterr().err
     with pytest.raises(bigcell.InputError, match="has not finished"):
         bigcell.open_result(tmp_path)
     assert command(*arguments) == 0
-    assert len(done) == len(set(done)) > 29
+    assert len(done) == len(set(done)) > fail_at
     assert_same_result(bigcell.open_result(tmp_path), unbroken)
 
 
-def test_a_killed_run_resumes_to_the_same_result(movie, unbroken, tmp_path):
-    arguments = [sys.executable, "-m", "bigcell", "run", movie, tmp_path, "--block", "8,48,48", "--quiet"]
-    with subprocess.Popen(arguments) as process:
-        while not Folder(tmp_path).records.has(1):
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.kill()
+def test_scratch_that_a_loss_of_power_cut_short_is_not_trusted(movie, unbroken, tmp_path, monkeypatch):
+    spy(monkeypatch, "flood_block", fail_at=15)
+    assert command("run", movie, tmp_path, "--block", "8,48,48", "--workers", 1) == 1
+    maps = list(tmp_path.glob("state/scratch/*/*/*/maps/0_0_0.npy"))
+    assert maps
+    for path in maps:
+        path.write_bytes(path.read_bytes()[:1000])
     assert_same_result(bigcell.run(movie, tmp_path, block=BLOCK, progress=False), unbroken)
 
 
