@@ -1,4 +1,4 @@
-"""Which places get a crop: a typical spot early, midway and late; the least certain links; tracks that are lost."""
+"""Which places get a crop: a typical spot early, midway and late; the least certain links; tracks that break."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from bigcell.report.stream import Frame
 from bigcell.report.timeline import Timeline
 from bigcell.report.voxels import Voxels
 
-_MOST_LINKS, _MOST_ENDS = 24, 6
-_FEWEST = 3  # are shown whatever they cost, and however sure
+_MOST_LINKS, _MOST_BREAKS = 24, 6
+_FEWEST = 3  # links are shown, however sure
 _SURE = 0.99
 
 
@@ -30,9 +30,10 @@ class Cases:
         self._typical = {frames[0], frames[len(frames) // 2], frames[-1]} if len(frames) else set()
         unsure = np.clip(np.count_nonzero(timeline.doubtful["confidence"] < _SURE), _FEWEST, _MOST_LINKS)
         self.links = [self._link(cell) for cell in timeline.doubtful[:unsure]]
-        self.ends = [self._end(cell) for cell in timeline.lost[:_MOST_ENDS]]
-        while len(self.links + self.ends) > _FEWEST and not self._affordable():
-            (self.ends if 4 * len(self.ends) > len(self.links) + 3 else self.links).pop()
+        self.ends = [self._break(cell, 1) for cell in timeline.lost[:_MOST_BREAKS]]
+        self.starts = [self._break(cell, -1)[::-1] for cell in timeline.sprung[:_MOST_BREAKS]]
+        while len(longest := max(self.links, self.ends, self.starts, key=len)) > 1 and not self._affordable():
+            longest.pop()
         self._by_frame = defaultdict(list)
         for crop in self._crops():
             self._by_frame[crop.t].append(crop)
@@ -51,7 +52,7 @@ class Cases:
         draw(self._crops(), self.voxels, self._diameter)
 
     def _crops(self) -> list[Crop]:
-        return [crop for case in self.links + self.ends + self.sections for crop in case]
+        return [crop for case in self.links + self.ends + self.starts + self.sections for crop in case]
 
     def _affordable(self) -> bool:
         return self.voxels.affordable([crop.place(self.voxels) for crop in self._crops()])
@@ -74,6 +75,7 @@ class Cases:
             Crop(int(cell["t"]), centres[1], reach, CLOSE, int(cell["id"])),
         ]
 
-    def _end(self, cell: np.void) -> list[Crop]:
+    def _break(self, cell: np.void, step: int) -> list[Crop]:
+        """The cell, and its place in the frame where it is missing."""
         t, point, reach = int(cell["t"]), cell["point"], reach_of(CLOSE, self._diameter, self.voxels)
-        return [Crop(t, point, reach, CLOSE, int(cell["id"])), Crop(t + 1, point, reach, CLOSE, mark=point)]
+        return [Crop(t, point, reach, CLOSE, int(cell["id"])), Crop(t + step, point, reach, CLOSE, mark=point)]

@@ -31,7 +31,7 @@ class Crop:
     reach: NDArray[np.float64]  # to either side; 0 along the axis that is cut
     format: Format
     subject: int | None = None  # the id of the cell in question
-    mark: NDArray[np.float64] | None = None  # where a cell that is missing was last seen
+    mark: NDArray[np.float64] | None = None  # where a cell is missing
     nearby: Cells = field(default_factory=lambda: np.empty(0, CELL))
     drawing: dict[str, Any] = field(default_factory=dict)
 

@@ -32,11 +32,11 @@ def find(timeline: Timeline, run: dict[str, Any], rejected: int) -> list[Finding
     if len(texts) > _MOST_WARNINGS:
         warnings.append(Finding(f"{len(texts) - _MOST_WARNINGS:,} more warnings are in run.json."))
     if timeline.table.empty:
-        advice = "`bigcell preview MOVIE` shows the image and what the network makes of it."
         if rejected:
             advice = f"Tracking rejected {counted(rejected, 'detection')}, which `--no-hindsight` would keep."
-        return [Finding("No frame has any cells.", advice), *warnings]
-    checks = (_blank_frames, _jumps, _changes_of_count, _broken_steps, _lost_tracks)
+            return [Finding("No frame has any cells.", advice), *warnings]
+        return warnings or [Finding("No frame has any cells.")]
+    checks = (_blank_frames, _jumps, _changes_of_count, _broken_steps, _lost_tracks, _sprung_tracks)
     findings = warnings + [finding for check in checks for finding in check(timeline)]
     if rejected >= _SUDDEN_CELLS and (share := rejected / (rejected + timeline.table["cells"].sum())) > _MANY_REJECTED:
         advice = "They were too short-lived to be cells. If they are pieces of nuclei, try a larger `--diameter`."
@@ -101,12 +101,21 @@ def _broken_steps(timeline: Timeline) -> Iterator[Finding]:
 
 
 def _lost_tracks(timeline: Timeline) -> Iterator[Finding]:
-    ends = timeline.table["ends"]
-    if total := int(ends.sum()):
-        title = f"{counted(total, 'track')} of {timeline.table['tracks'].sum():,} end{'s' * (total == 1)}"
-        advice = "Away from the sides of the field, a cell that ends has died, faded, or been lost by the tracker."
-        frames = {t: f"{ends[t]:,} last seen" for t in _worst(ends[ends > 0])[:_MOST_FRAMES]}
-        yield Finding(f"{title} inside the tissue.", advice, frames, "lost")
+    advice = "Away from the sides of the field, such a cell has died, faded, or been lost by the tracker."
+    yield from _breaks(timeline, "ends", "end", advice)
+
+
+def _sprung_tracks(timeline: Timeline) -> Iterator[Finding]:
+    advice = "Such a cell has no parent: it has only now become visible, or a link or a division was missed."
+    yield from _breaks(timeline, "starts", "start", advice)
+
+
+def _breaks(timeline: Timeline, column: str, verb: str, advice: str) -> Iterator[Finding]:
+    counts = timeline.table[column]
+    if total := int(counts.sum()):
+        title = f"{counted(total, 'track')} of {timeline.table['tracks'].sum():,} {verb}{'s' * (total == 1)}"
+        frames = {t: counted(int(counts[t]), "track") for t in _worst(counts[counts > 0])}
+        yield Finding(f"{title} inside the tissue.", advice, frames, column)
 
 
 def _ordinary(values: pd.Series) -> float:

@@ -40,13 +40,16 @@ def details(run: dict[str, Any], field: Field) -> dict[str, dict[str, str]]:
     if field.has_labels:
         movie["Shape (T, Z, Y, X)"] = _product(source["shape"], "d")
         movie["Voxel size (Z, Y, X)"] = f"{_product(field.geometry.voxel_size)} {field.unit}"
+        roi = run["stages"]["segment"]["depends_on"]["roi"]
+        if roi != [[0, n] for n in source["shape"][1:]]:
+            movie["Region (Z, Y, X)"] = _as_typed("roi", roi)
         if len(source["channels"]) > 1:
             movie["Channel"] = f"{source['channel']} {source['channels'][source['channel']]}"
         if source["position"]:
             movie["Position"] = source["position"]
     if field.geometry.time_step:
         movie["Time step"] = duration(field.geometry.time_step)
-    settings = {flag(name): "on" if isinstance(value, bool) else str(value) for name, value in _given(run).items()}
+    settings = {flag(name): _as_typed(name, value) for name, value in _given(run).items()}
     chosen = run["stages"].get("segment", {}).get("chosen", {})
     settings |= {name.capitalize(): str(chosen[name]) for name in ("device", "precision", "workers") if name in chosen}
     if chosen.get("scales"):
@@ -55,6 +58,8 @@ def details(run: dict[str, Any], field: Field) -> dict[str, dict[str, str]]:
     if unproven := run["stages"].get("track", {}).get("steps_not_proven_optimal"):
         settings["Steps not proven optimal"] = f"{unproven:,}"
     timings = {f"Time to {name}": duration(stage["seconds"]) for name, stage in run["stages"].items()}
+    if len(timings) > 1:
+        timings["Note"] = "In one run, the two overlap"
     tables = {"Input": movie, "Settings": settings, "Timings": timings, "Versions": run["versions"]}
     return {title: {name: value[:_LONGEST_VALUE] for name, value in rows.items()} for title, rows in tables.items()}
 
@@ -70,6 +75,13 @@ def _given(run: dict[str, Any]) -> dict[str, Any]:
     kept = {name: segmented.get(name) for name in ("diameter", "seed_threshold", "flips", "median", "background")}
     defaults = {item.name: item.default for item in fields(Settings)}
     return {name: value for name, value in (run["settings"] | kept).items() if value not in (None, defaults.get(name))}
+
+
+def _as_typed(name: str, value: Any) -> str:
+    if name in ("frames", "roi"):
+        spans = [value] if name == "frames" else value
+        return ",".join(":".join("" if end is None else str(end) for end in span) for span in spans)
+    return ",".join(map(str, value)) if isinstance(value, list) else "on" if isinstance(value, bool) else str(value)
 
 
 def _segmentation(stage: dict[str, Any], field: Field) -> list[str]:

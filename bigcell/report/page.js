@@ -117,7 +117,7 @@ function drawCharts() {
   const breaks = {
     type: "heatmap", z: charts.breaks, x0: x0 + (dx - 1) / 2, dx, y0: top + dy / 2, dy, zmin: 0, zmax: most,
     colorscale: [[0, "#f6f6f6"], [1e-6, "#fde3c8"], [1, "#b30000"]], colorbar: { thickness: 10, ...wholeTicks(most) },
-    hovertemplate: `%{z} end near frame %{x:.0f}, at %{y:.3~r} ${unit}<extra></extra>`,
+    hovertemplate: `%{z} end or start near frame %{x:.0f}, at %{y:.3~r} ${unit}<extra></extra>`,
   };
   const depth = data.flat ? "y" : "depth z";
   chart("breaks", "Tracks that break inside the tissue", `${depth} (${unit})`, [breaks], { autorange: "reversed", rangemode: "normal" });

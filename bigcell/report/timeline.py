@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from bigcell.report.field import Field
 from bigcell.report.stream import CELL, Cells, Frame
 
-_MOST_LINKS, _MOST_ENDS = 200, 50
+_MOST_LINKS, _MOST_BREAKS = 200, 100
 _TIME_BINS, _DEPTH_BINS, _MOST_POINTS = 100, 20, 2000
-_COUNTS = ("cells", "divisions", "founders", "tracks", "ends")
+_COUNTS = ("cells", "divisions", "founders", "tracks", "ends", "starts")
 _MEASURES = ("size_low", "size", "size_high", "step_low", "step", "step_high", "drift")
 
 
@@ -25,6 +25,7 @@ class Timeline:
     space: Field
     doubtful: Cells = field(default_factory=lambda: np.empty(0, CELL))  # the least certain first
     lost: Cells = field(default_factory=lambda: np.empty(0, CELL))  # the last cells of the longest tracks that end
+    sprung: Cells = field(default_factory=lambda: np.empty(0, CELL))  # cells from nowhere, lasting ones first
     _rows: list[tuple[Any, ...]] = field(default_factory=list)
     _corners: NDArray[np.float64] = field(default_factory=lambda: np.full((2, 3), np.nan))
 
@@ -37,25 +38,30 @@ class Timeline:
         linked = cells["gap"] > 0
         steps = (cells["point"][linked] - cells["parent_point"][linked]) / cells["gap"][linked, None]
         drift = np.linalg.norm(_quartiles(steps)[1]) if len(steps) >= 3 else np.nan
-        ends = cells[(cells["children"] == 0) & (t < space.frames[-1])]
-        ends = ends[space.inside(t, ends)]
-        counts = len(cells), *map(np.count_nonzero, (cells["children"] > 1, ~linked, cells["born"] == t)), len(ends)
+        loose = cells[(cells["children"] == 0) & (t < space.frames[-1])], cells[~linked & bool(self._rows)]
+        ends, starts = (part[space.inside(t, part)] if len(part) else part for part in loose)
+        counts = len(cells), *map(np.count_nonzero, (cells["children"] > 1, ~linked, cells["born"] == t))
         sizes = space.sizes(cells)
         spreads = (_quartiles(values) for values in (sizes[~np.isnan(sizes)], np.linalg.norm(steps, axis=1)))
-        self._rows.append((t, *counts, *np.concatenate(list(spreads)).tolist(), float(drift)))
+        self._rows.append((t, *counts, len(ends), len(starts), *np.concatenate(list(spreads)).tolist(), float(drift)))
 
-        points, axis = cells["point"], int(space.flat)
+        points = cells["point"]
         self._corners = np.array([np.fmin(self._corners[0], points.min(0)), np.fmax(self._corners[1], points.max(0))])
-        if len(ends):
-            depths = (ends["point"] - space.geometry.origin(t) - space.corners[0])[:, axis] / (space.extent[axis] or 1)
-            rows = (depths * _DEPTH_BINS).astype(int).clip(0, _DEPTH_BINS - 1)
-            self._breaks[:, (t - space.frames.start) // self._bin] += np.bincount(rows, minlength=_DEPTH_BINS)
-            ends = np.concatenate([self.lost, ends])
-            self.lost = ends[np.argsort(ends["born"] - ends["t"], kind="stable")[:_MOST_ENDS]]
+        if len(ends) or len(starts):
+            self._add_breaks(t, ends, starts)
         worst = self.doubtful["confidence"][-1] if len(self.doubtful) == _MOST_LINKS else 1
         if (unsure := linked & (cells["confidence"] < worst)).any():
             links = np.concatenate([self.doubtful, cells[unsure]])
             self.doubtful = links[np.argsort(links["confidence"], kind="stable")[:_MOST_LINKS]]
+
+    def _add_breaks(self, t: int, ends: Cells, starts: Cells) -> None:
+        space, axis = self.space, int(self.space.flat)
+        depths = (np.r_[ends["point"], starts["point"]] - space.geometry.origin(t) - space.corners[0])[:, axis]
+        rows = (depths / (space.extent[axis] or 1) * _DEPTH_BINS).astype(int).clip(0, _DEPTH_BINS - 1)
+        self._breaks[:, (t - space.frames.start) // self._bin] += np.bincount(rows, minlength=_DEPTH_BINS)
+        ends, starts = np.concatenate([self.lost, ends]), np.concatenate([self.sprung, starts])
+        self.lost = ends[np.argsort(ends["born"] - ends["t"], kind="stable")[:_MOST_BREAKS]]
+        self.sprung = starts[np.argsort(starts["children"] == 0, kind="stable")[:_MOST_BREAKS]]
 
     @cached_property
     def table(self) -> pd.DataFrame:

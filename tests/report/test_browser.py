@@ -55,8 +55,9 @@ def test_the_page_works_offline_and_names_stay_text(result, visit):
 def test_a_crop_outlines_the_cell_that_it_names(result, visit):
     figure = visit(result.report_path).locator("#links figure").nth(1)
     cell = result.cells.nsmallest(1, "confidence").iloc[0]
-    assert f"Frame {cell['t']}, cell {cell['id']}" in figure.inner_text()
+    assert f"Frame {cell['t']}," in figure.inner_text()
     dot = figure.locator("circle[color=white]")
+    assert dot.text_content() == f"cell {cell['id']}"
     outlines = picture(figure.locator("image.outlines"))
     centre = np.argwhere(outlines == 2).mean(axis=0) * 100 / outlines.shape[1]
     assert centre == pytest.approx([float(dot.get_attribute(name)) for name in ("cy", "cx")], abs=5)
@@ -94,7 +95,7 @@ def run(image, out, axes):
     [
         (lambda truth, out: run(photograph(truth > 0), out, "ZYX"), "18 cells, in a single frame", 2),
         (lambda truth, out: run(photograph([truth[4] > 0] * 3), out, "TYX"), "segmented in 2D", 7),
-        (lambda truth, out: run(np.zeros((2, *SHAPE), np.uint8), out, "TZYX"), "No frame has any cells", 2),
+        (lambda truth, out: run(np.zeros((2, *SHAPE), np.uint8), out, "TZYX"), "No nuclei were found", 2),
         (lambda truth, out: bigcell.track(np.stack([truth] * 2), out, voxel_size=VOXEL), "segmented beforehand", 8),
         (lambda truth, out: bigcell.track(wandering(3, 9)[["id", "t", "y", "x"]], out), "taken from a table", 6),
     ],

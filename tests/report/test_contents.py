@@ -79,8 +79,18 @@ def test_a_fall_in_the_count_is_named_with_the_tracks_that_end_away_from_the_sid
     page = report(tmp_path, cells[(cells["t"] < 5) | (cells["track"] > 60)])
     change, lost = findings(page)
     assert change.endswith("frame 5 from 200 to 140")
-    assert lost.startswith("50 tracks of 200 end inside the tissue") and lost.endswith("frame 4 50 last seen")
+    assert lost.startswith("50 tracks of 200 end inside the tissue") and lost.endswith("frame 4 50 tracks")
     assert np.sum(data(page)["charts"]["breaks"], axis=0).tolist() == [0, 0, 0, 0, 50, 0, 0, 0]
+
+
+def test_a_missed_link_shows_as_an_end_and_a_start(tmp_path):
+    cells = wandering(6, 30)
+    cells.loc[cells["track"] == 7, list("zyx")] = 15
+    cells.loc[(cells["track"] == 7) & (cells["t"] >= 3), "track"] = 99
+    cells.loc[cells["id"] == 97, "parent"] = -1
+    end, start = findings(page := report(tmp_path, cells))
+    assert end.startswith("1 track of 31 ends") and start.startswith("1 track of 31 starts")
+    assert re.findall(r"<h3>Cell (\d+)", page) == ["67", "97"]
 
 
 def test_warnings_and_unused_corrections_lead_the_page_as_text(tmp_path):
