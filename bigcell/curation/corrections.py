@@ -14,7 +14,6 @@ from bigcell.atomic import replacing
 from bigcell.store.cells import PLACE
 
 ACTIONS = LINK, NEVER_LINK, NOT_A_CELL, MISSED = "link", "never link", "not a cell", "missed cell"
-KEPT_NAME = "kept-corrections.csv"
 ENDS = ("", "parent_")  # how the columns of a correction's two cells begin
 _DECIMALS = 4  # rounded alike when made and when read, so that saving changes nothing
 _MOST_NAMED = 20
@@ -78,11 +77,12 @@ class Corrections:
         unmothered = ["no parent"] * (self.action[row] == LINK and len(ends) == 1)
         return f"{self.line[row]} ({self.action[row]}: {' to '.join(unmothered + ends)})"
 
-    def keep_in(self, folder: Path) -> None:
-        """A file that holds no correction any more is left as the user left it."""
-        if len(self):
-            with replacing(folder / KEPT_NAME) as partial:
-                self.table().to_csv(partial, index=False)
+    def keep_in(self, path: Path) -> None:
+        """Writes only if there is something new, since the file may be open in a spreadsheet."""
+        text = self.table().to_csv(index=False, lineterminator="\n").encode() if len(self) else None
+        if text and not (path.exists() and path.read_bytes() == text):
+            with replacing(path) as partial:
+                partial.write_bytes(text)
 
 
 def listed(lines: Sequence[str]) -> str:

@@ -36,12 +36,12 @@ class Curator:
     missed_ids: NDArray[np.int64]
     memory: CuratorMemory
 
-    def take(self, t: int, rows: Columns) -> Columns:
+    def take(self, t: int, rows: Columns, field: NDArray[np.float64] | None) -> Columns:
         """The rows, and after them those of the cells that were missed."""
         corrections, memory = self.corrections, self.memory
         if not (corrections.t == t).any():
             return rows
-        located = locate(corrections, t, rows, self.thickness, self.missed_ids)
+        located = locate(corrections, t, rows, self.thickness, self.missed_ids, field)
         memory.ids[located.ends] = located.rows["id"][located.found]
         recent = np.flatnonzero(self._standing() & (corrections.t[:, 0] >= t - LONGEST_LINK))
         order = recent[np.argsort(corrections.t[recent, 0], kind="stable")]

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bigcell.curation.conflicts import conflicts
-from bigcell.curation.corrections import KEPT_NAME, LINK, MISSED, NEVER_LINK, NOT_A_CELL, Corrections, listed
+from bigcell.curation.corrections import LINK, MISSED, NEVER_LINK, NOT_A_CELL, Corrections, listed
 from bigcell.curation.edited import differences
 from bigcell.curation.matching import locate, thickness_of
 from bigcell.curation.typed import LAYOUT, read_typed
@@ -70,17 +70,21 @@ def gather(
     """
     reference = _Reference(source or folder, points)
     corrections, ids = Corrections.none(), np.zeros((0, 2), np.int64)
-    kept = [path for path in (folder.path / KEPT_NAME, reference.folder.path / KEPT_NAME) if path.exists()]
+    kept = [path for path in (folder.corrections_path, reference.folder.corrections_path) if path.exists()]
     for path in [*kept[:1], *filter(None, [given])]:
         new, stated = _read(path, set(corrections.source), reference, progress)
         corrections, ids = corrections + new, np.concatenate([ids, stated])
     if not len(corrections):
         return corrections
     _check_spans(corrections)
+    settled = ~np.isnan(corrections.within[:, 0])
     corrections, cells = _anchor(corrections, ids, reference)
+    settled = np.pad(settled, (0, len(corrections) - len(settled)))
     clashes = [
         f"{' and '.join(map(corrections.describe, [*others, row]))}: {why}"
         for row, others, why in conflicts(corrections, cells, range(len(corrections)))
+        # Those that only a new segmentation has set against each other must not stop it. Tracking names them.
+        if not settled[[*others, row]].all()
     ]
     if clashes:
         raise InputError(
@@ -88,7 +92,7 @@ def gather(
         )
     corrections = corrections.rounded()
     corrections = corrections[~corrections.table().duplicated().to_numpy()]
-    lines = [f"line {row + 2} of {KEPT_NAME}" for row in range(len(corrections))]
+    lines = [f"line {row + 2} of {folder.corrections_path.name}" for row in range(len(corrections))]
     return replace(corrections, line=np.array(lines, object))
 
 
@@ -145,7 +149,7 @@ def _anchor(
             raise InputError(f"These cells are in 3D. Give a z in {corrections.line[level.any(axis=1)][0]}.")
         place[level, 0] = cells["z"].iloc[0] if len(cells) else 0
 
-    new = np.isnan(within) & (corrections.action != MISSED)[:, None]
+    new = np.isnan(within)
     ids, spare_ids = np.full(t.shape, -1), np.iinfo(np.int64).min + np.arange(t.size).reshape(t.shape)
     snapped, reach = place.copy(), within.copy()
     for frame in np.unique(t[t >= 0]).tolist():
@@ -158,7 +162,8 @@ def _anchor(
         raise InputError(f"The id and the position in {line} mean different cells. Give only one of them.")
     # A cell is not lost to a correction that was meant for a fragment beside it.
     reach[corrections.action == NOT_A_CELL] /= 2
-    place[new], within[new] = snapped[new], reach[new]
+    moved = new & (corrections.action != MISSED)[:, None]
+    place[moved], within[new] = snapped[moved], reach[new]
 
     lost = (ids == -1) & (t >= 0)
     alike = np.unique(np.column_stack([t[lost], place[lost]]), axis=0, return_index=True, return_inverse=True)
@@ -172,4 +177,5 @@ def _anchor(
     places_of = np.stack([place[mended], np.full((len(none), 3), np.nan)], axis=1)
     texts = corrections.source[mended[0]], corrections.line[mended[0]]
     missed = Corrections.of(MISSED, np.column_stack([t[mended], none]), places_of, *texts)
+    missed.within[:, 0] = within[mended]
     return corrections + missed, np.concatenate([ids, np.column_stack([ids[mended], none])])

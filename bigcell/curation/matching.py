@@ -15,6 +15,7 @@ from bigcell.tracking.cloud import LONE_SPACING
 _OF_RADIUS, _OF_SPACING, _OF_SPACING_ALONE = 1.25, 0.75, 0.5
 _SAME_CELL = 0.4  # of its reach: a detection this near a missed cell is that cell
 _LEAST_REACH = 1e-3
+_MARGIN = 0.05  # of the field, whose corners are the centres of voxels
 
 
 def thickness_of(source: dict[str, Any], z: NDArray[np.float64]) -> float | None:
@@ -33,8 +34,7 @@ def nearest_cells(
         return np.zeros(len(where), np.intp), np.full(len(where), np.inf), np.zeros(len(where))
     axes = slice(thickness is not None, 3)
     tree, where = KDTree(places(rows)[:, axes]), where[:, axes]
-    distance, nearest = tree.query(np.nan_to_num(where))
-    distance[np.isnan(where).any(axis=1)] = np.inf
+    distance, nearest = tree.query(where)
     spacing, radius = tree.query(tree.data[nearest], [2])[0][:, 0], _radius(rows["volume"][nearest], thickness)
     sizeless = _OF_SPACING_ALONE * (spacing if count > 1 else LONE_SPACING)
     reach = np.where(radius > 0, np.minimum(_OF_RADIUS * radius, _OF_SPACING * spacing), sizeless)
@@ -68,13 +68,23 @@ class Located:
 
 
 def locate(
-    corrections: Corrections, t: int, rows: Columns, thickness: float | None, missed_ids: NDArray[np.int64]
+    corrections: Corrections,
+    t: int,
+    rows: Columns,
+    thickness: float | None,
+    missed_ids: NDArray[np.int64],
+    field: NDArray[np.float64] | None = None,
 ) -> Located:
-    """`missed_ids` has an id for each correction, for the cell that it may add."""
+    """`missed_ids` has an id for each correction, for the cell that it may add. None is added outside the `field`."""
     ends = np.nonzero(corrections.t == t)
     where, within, missed = corrections.place[ends], corrections.within[ends], corrections.action[ends[0]] == MISSED
     _, distance, reach = nearest_cells(rows, where[missed], thickness)
-    new = np.flatnonzero(missed)[(distance > _SAME_CELL * reach) & ~np.isnan(where[missed]).any(axis=1)]
+    new = np.flatnonzero(missed)[distance > _SAME_CELL * reach]
+    if field is not None:
+        inside = np.clip(where[new], *field)
+        near = (np.abs(inside - where[new]) <= _MARGIN * np.ptp(field, axis=0))[:, thickness is not None :].all(axis=1)
+        new = new[near]
+        where[new] = inside[near]
     if len(new):
         added = {name: np.full(len(new), np.nan if v.dtype.kind == "f" else 0, v.dtype) for name, v in rows.items()}
         added |= {"id": missed_ids[ends[0][new]], "t": np.full(len(new), t)}

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from bigcell.curation.corrections import KEPT_NAME, MISSED, Corrections, listed
+from bigcell.curation.corrections import MISSED, Corrections, listed
 from bigcell.curation.curator import Curator, CuratorMemory
 from bigcell.errors import BigcellWarning
 from bigcell.movie.movie import Movie
@@ -36,15 +37,13 @@ def frames_tracked(folder: Folder) -> int:
 
 def leave_untracked(ledger: Ledger) -> None:
     """Tracks that were made from these very labels stay. Otherwise the table has no links."""
-    folder, checkpoints = ledger.folder, Checkpoints(ledger.folder)
-    frames = SegmentedFrames(folder, ledger.run, lambda t: None)
-    depends_on = ledger.run["stages"].get(STAGE, {}).get("depends_on", {})
-    depends_on = depends_on | {"time_step": ledger.run["input"].get("time_step")}
-    if not (_is_current(ledger, depends_on, frames, checkpoints)[0] and folder.report_path.exists()):
+    folder, frames = ledger.folder, SegmentedFrames(ledger.folder, ledger.run, lambda t: None)
+    job = _Job(ledger, ledger.run["stages"].get(STAGE, {}).get("depends_on", {}), frames)
+    if not (job.is_current() and folder.report_path.exists()):
         ledger.save(finished=False, stages={name: r for name, r in ledger.run["stages"].items() if name != STAGE})
         _remove_outputs(folder)
-        checkpoints.clear()
-        patches = Patches(LabelStore.open(folder.labels_path), folder.patches_path)
+        job.checkpoints.clear()
+        patches = _patches(folder)
         for t in frames.times:
             patches.put(t, None)
         write_cells(folder.cells_path, map(as_table, frames.untracked()))
@@ -63,7 +62,7 @@ def link_labels(
     folder = ledger.folder
 
     def wait_for(t: int) -> None:
-        if not folder.records.has(t):
+        if not folder.records.has(t):  # it is being made anew
             _remove_outputs(folder)
         ready(t)
 
@@ -83,33 +82,29 @@ def link_points(
 def _link(
     ledger: Ledger, settings: Settings, frames: Frames, corrections: Corrections, movie: Movie | None, progress: bool
 ) -> None:
-    folder, checkpoints = ledger.folder, Checkpoints(ledger.folder)
+    folder = ledger.folder
     depends_on = {
         "version": __version__,
         "max_distance": settings.max_distance,
         "hindsight": settings.hindsight,
         "tracker": hashlib.sha256((settings.tracker or SHIPPED_MODEL).read_bytes()).hexdigest(),
         "corrections": corrections.digest(),
-        "time_step": ledger.run["input"].get("time_step"),
     }
-    corrections.keep_in(folder.path)
-    current, unchanged = _is_current(ledger, depends_on, frames, checkpoints)
-    if current:
+    corrections.keep_in(folder.corrections_path)
+    job = _Job(ledger, depends_on, frames)
+    if job.is_current():
         say("The tracks are up to date.", progress)
     else:
         from bigcell.exports.geff import write_geff
 
-        with ledger.stage(STAGE, depends_on) as record:
+        with ledger.stage(STAGE, job.depends_on) as record:
             _remove_outputs(folder)
-            job = folder, settings, depends_on, frames, corrections, movie
-            record |= _track(*job, checkpoints, unchanged, progress)
-            write_cells(folder.cells_path, checkpoints.log.tables())
+            record |= job.track(settings, corrections, movie, progress)
+            write_cells(folder.cells_path, job.checkpoints.log.tables())
             write_geff(folder.graph_path, folder, ledger.run)
         if steps := record["steps_not_proven_optimal"]:
-            say(
-                f"{steps} steps are valid but not proven optimal (gap {record['largest_optimality_gap']:.3g}).",
-                progress,
-            )
+            gap = record["largest_optimality_gap"]
+            say(f"{steps} steps are valid but not proven optimal (gap {gap:.3g}).", progress)
     if not folder.report_path.exists():
         from bigcell.report.page import write_report
 
@@ -117,92 +112,87 @@ def _link(
     ledger.save(finished=True)
     if len(corrections):
         unused = ledger.run["stages"][STAGE]["corrections"]["unused"]
-        say(f"corrections {len(corrections) - len(unused)} in force, kept in {folder.path / KEPT_NAME}", progress)
+        say(f"corrections {len(corrections) - len(unused)} in force, kept in {folder.corrections_path}", progress)
         if unused:
             warnings.warn(f"Some corrections were not used:{listed(unused)}", BigcellWarning, stacklevel=5)
 
 
-def _is_current(
-    ledger: Ledger, depends_on: dict[str, Any], frames: Frames, checkpoints: Checkpoints
-) -> tuple[bool, int]:
-    """Whether the table and the graph are; and how many frames are as tracking last saw them."""
-    folder = ledger.folder
-    done = ledger.is_done(STAGE, depends_on) and len(checkpoints.stamps) == len(frames.times)
-    if not done and STAGE in ledger.run["stages"]:
-        ledger.save(finished=False)
-        _remove_outputs(folder)
-    try:
-        unchanged = checkpoints.unchanged(_stamp(depends_on, frames, t) for t in frames.times)
-    except BaseException:
-        if not ledger.run["finished"]:
+class _Job:
+    """Tracking these frames with the settings that `depends_on` sums up, in the light of what was tracked before."""
+
+    def __init__(self, ledger: Ledger, depends_on: dict[str, Any], frames: Frames) -> None:
+        self._ledger, self._frames, self._unchanged = ledger, frames, 0
+        self.depends_on = depends_on | {"time_step": ledger.run["input"].get("time_step")}
+        self.checkpoints = Checkpoints(ledger.folder)
+
+    def is_current(self) -> bool:
+        """Whether the table and the graph are. Waits for no frame beyond the first that has changed."""
+        ledger, folder, times = self._ledger, self._ledger.folder, self._frames.times
+        done = ledger.is_done(STAGE, self.depends_on) and len(self.checkpoints.stamps) == len(times)
+        if not done and STAGE in ledger.run["stages"]:
+            ledger.reopen(STAGE)
             _remove_outputs(folder)
-        raise
-    return done and unchanged == len(
-        frames.times
-    ) and folder.cells_path.exists() and folder.graph_path.exists(), unchanged
+        self._unchanged = self.checkpoints.unchanged(map(self._stamp, times))
+        return done and self._unchanged == len(times) and folder.cells_path.exists() and folder.graph_path.exists()
 
+    def track(
+        self, settings: Settings, corrections: Corrections, movie: Movie | None, progress: bool
+    ) -> dict[str, Any]:
+        """Fills the log of rows and patches the labels. Gives what there is to note in run.json."""
+        from bigcell.pipeline.tracked import REMEMBERED, Memory, tracked_rows
+        from bigcell.repair.mend import Mender
 
-def _stamp(depends_on: dict[str, Any], frames: Frames, t: int) -> int:
-    # The time step shows only in the graph and the report.
-    text = json.dumps([depends_on | {"time_step": None}, frames.identity(t)], sort_keys=True)
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
+        frames, checkpoints = self._frames, self.checkpoints
+        memory = checkpoints.resume(self._unchanged, REMEMBERED) or Memory(CuratorMemory.of(len(corrections)))
+        curator = Curator(corrections, frames.thickness, _missed_ids(corrections, frames), memory.curator)
+        tracked = checkpoints.tracked
+
+        def found() -> Iterator[FrameCells]:
+            for t in frames.times[len(checkpoints.stamps) :]:
+                checkpoints.stamps.append(self._stamp(t))
+                self._ledger.check_held()
+                frame = frames.read(t, memory.last_id)
+                memory.last_id += len(frame.rows["id"])
+                yield frame
+                # The stream asks for another frame only when it has given out all that it can.
+                checkpoints.save_if_due(memory, tracked)
+
+        stream, patches, mending = tracked_rows(found(), curator, settings, memory), None, False
+        if isinstance(frames, SegmentedFrames):
+            patches = _patches(self._ledger.folder)
+            # Another tool's labels are the user's to keep as they are.
+            if mending := settings.hindsight and not frames.imported:
+                stream = Mender(patches, frames.ruler, movie, curator, memory.mender).mend(stream)
+        with progress_bar("track", len(frames.times), "frame", progress, tracked) as bar:
+            for t, rows in stream:
+                if patches and not mending:
+                    patches.put(t, None)
+                checkpoints.log.append(rows)
+                tracked += 1
+                bar.update()
+        checkpoints.note(tracked)
+        return {
+            "steps_not_proven_optimal": memory.steps_not_proven_optimal,
+            "largest_optimality_gap": memory.largest_optimality_gap,
+            "corrections": {"kept": len(corrections), "unused": curator.unused()},
+            **({"mended": {"joined": memory.mender.joined, "split": memory.mender.split}} if mending else {}),
+        }
+
+    def _stamp(self, t: int) -> int:
+        # The time step shows only in the graph and the report.
+        text = json.dumps([self.depends_on | {"time_step": None}, self._frames.identity(t)], sort_keys=True)
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
 
 
 def _remove_outputs(folder: Folder) -> None:
     remove(folder.report_path, folder.graph_path, folder.cells_path)
 
 
-def _track(
-    folder: Folder,
-    settings: Settings,
-    depends_on: dict[str, Any],
-    frames: Frames,
-    corrections: Corrections,
-    movie: Movie | None,
-    checkpoints: Checkpoints,
-    unchanged: int,
-    progress: bool,
-) -> dict[str, Any]:
-    """Fills the log of rows and patches the labels. Gives what there is to note in run.json."""
-    from bigcell.pipeline.tracked import REMEMBERED, Memory, tracked_rows
-    from bigcell.repair.mend import Mender
-
-    memory: Memory = checkpoints.resume(unchanged, REMEMBERED) or Memory(CuratorMemory.of(len(corrections)))
-    curator = Curator(corrections, frames.thickness, _missed_ids(corrections, frames), memory.curator)
-    tracked = checkpoints.tracked
-
-    def found() -> Iterator[FrameCells]:
-        # The stream asks for a frame only when it has given out all that it can, so this is the moment to save it.
-        for t in frames.times[len(checkpoints.stamps) :]:
-            checkpoints.stamps.append(_stamp(depends_on, frames, t))
-            frame = frames.read(t, memory.last_id)
-            memory.last_id += len(frame.rows["id"])
-            yield frame
-            checkpoints.save_if_due(memory, tracked)
-
-    stream, patches, mending = tracked_rows(found(), curator, settings, memory), None, False
-    if isinstance(frames, SegmentedFrames):
-        patches = Patches(LabelStore.open(folder.labels_path), folder.patches_path)
-        # Another tool's labels are the user's to keep as they are.
-        if mending := settings.hindsight and not frames.imported:
-            stream = Mender(patches, frames.ruler, movie, curator, memory.mender).mend(stream)
-    with progress_bar("track", len(frames.times), "frame", progress, tracked) as bar:
-        for t, rows in stream:
-            if patches and not mending:
-                patches.put(t, None)
-            checkpoints.log.append(rows)
-            tracked += 1
-            bar.update()
-    checkpoints.note(tracked)
-    notes: dict[str, Any] = {
-        "steps_not_proven_optimal": memory.steps_not_proven_optimal,
-        "largest_optimality_gap": memory.largest_optimality_gap,
-        "corrections": {"kept": len(corrections), "unused": curator.unused()},
-    }
-    return notes | ({"mended": {"joined": memory.mender.joined, "split": memory.mender.split}} if mending else {})
+def _patches(folder: Folder) -> Patches:
+    return Patches(LabelStore.open(folder.labels_path), folder.patches_path)
 
 
-def _missed_ids(corrections: Corrections, frames: Frames) -> np.ndarray:
+def _missed_ids(corrections: Corrections, frames: Frames) -> NDArray[np.int64]:
     """For each correction, the id that its missed cell would get."""
     missed, taken = corrections.action == MISSED, frames.own_ids[frames.own_ids >= FIRST_MISSED_ID]
     ids = np.full(len(corrections), -1)

@@ -47,7 +47,7 @@ REMEMBERED = (
 
 def tracked_rows(frames: Iterable[FrameCells], curator: Curator, settings: Settings, memory: Memory) -> Iterator[Frame]:
     def with_missed(frame: FrameCells) -> FrameCells:
-        return replace(frame, rows=curator.take(frame.t, frame.rows))
+        return replace(frame, rows=curator.take(frame.t, frame.rows, frame.field))
 
     def detections(frame: FrameCells, following: list[FrameCells]) -> Detections:
         rows, brightness = frame.rows, frame.brightness

@@ -174,3 +174,20 @@ def test_a_lineage_of_another_movie_is_refused(track):
     spots = track().reset_index()
     with pytest.raises(bigcell.InputError, match="lie on cells of this result"):
         track(spots.assign(x=spots["x"] + 500).to_csv(index=False))
+
+
+def test_corrections_that_a_new_segmentation_sets_against_each_other_are_named_and_stop_nothing(track):
+    pair = pd.concat([POINTS, POINTS.query("id == 400").assign(id=450, z=lambda p: p["z"] + 2)])
+    track(points=pair)
+    track("action,id,parent\nlink,400,300\nlink,450,301\n", pair)
+    merged = POINTS.assign(z=POINTS["z"] + (POINTS["id"] == 400))
+    for _ in range(2):
+        with pytest.warns(BigcellWarning, match="line 3 .* now contradicts line 2"):
+            assert changed(track(points=merged)) == {}
+
+
+def test_a_flat_table_needs_no_z(track):
+    flat = POINTS.query("id % 100 < 9").assign(z=7.0)
+    y, x = flat.set_index("id").loc[404, ["y", "x"]]
+    cells = track(f"action,t,y,x\nmissed cell,4,{y},{x}\n", flat.query("id != 404"))
+    assert cells.loc[cells.loc[504, "parent"], ["z", "parent"]].tolist() == [7, 304]

@@ -7,6 +7,7 @@ import zarr
 from scenes import VOXEL, assert_finds, balls, command, labels_of, lattice, photograph
 
 import bigcell
+from bigcell.errors import BigcellWarning
 from bigcell.methods import distance
 from bigcell.pipeline import checkpoints, linking
 from bigcell.pipeline.ledger import Ledger
@@ -140,7 +141,7 @@ def test_a_piece_that_passed_for_a_daughter_leaves_one_unbroken_track(run, monke
     cells.loc[cap, "track"] = 101
     by_frame = cells.astype({"parent": int}).groupby("t")
     frames = [(t, {name: rows[name].to_numpy(copy=True) for name in rows}) for t, rows in by_frame]
-    monkeypatch.setattr("bigcell.pipeline.tracked.tracked_rows", lambda *arguments: frames)
+    monkeypatch.setattr("bigcell.pipeline.tracked.tracked_rows", lambda found, *_: list(found) and frames)
 
     mended = run(faults).cells
 
@@ -194,7 +195,10 @@ def corrected(result, text):
 def test_a_missed_cell_is_cut_from_the_nucleus_that_hides_it_until_a_new_segmentation_finds_it(run):
     last = FRAMES - 1
     z, y, x = (CENTRES[1] + [0, 0, last]) * VOXEL
-    result = corrected(run({last: merged}), f"action,t,z,y,x\nmissed cell,{last},{z},{y},{x}\n")
+    text = f"action,t,z,y,x\nmissed cell,{last},{z},{y},{x}\nmissed cell,2,4,12,90\n"
+    with pytest.warns(BigcellWarning, match=r"line 3 .*at 4, 12, 90\) matches no cell"):  # outside the image
+        result = corrected(run({last: merged}), text)
+    pd.read_csv(result.corrections_path)[:1].to_csv(result.corrections_path, index=False)
 
     assert_finds(labels_of(result)[last], TRUTH[last], iou=0.8)
     assert_measured(result.cells, labels_of(result))
