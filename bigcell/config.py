@@ -9,7 +9,8 @@ from typing import Any
 
 from bigcell.errors import InputError
 
-_SECTION = re.compile(r"\[[^\]]*\]")
+_FILLER = re.compile(r'[-"]*|\[[^\]]*\]|sep=')  # a rule, the name of a section, or Excel's hint
+_SETTING = re.compile(r"--\w.*|.*=.*|.*[:;,|\t] *[\d.,]+")  # and so no title, whatever its name
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 # A name of several words needs a mark after it, and not just a space.
 _NAMES = (r"(\w+(?:[ _-]\w+)*?)(?: ?\([^)]*\))?[\"']? *[=:;,|\t]", r"([\w-]+)[\"']?(?: |$)")
@@ -66,13 +67,13 @@ def _flatten(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 def _read_lines(path: Path, nearest: Callable[[str], str | None]) -> Iterator[tuple[str, Any]]:
     started = False
     for number, written in enumerate(_read_text(path).split("\n"), 1):
-        line = _COMMENT.sub(r"\1", written).strip().rstrip(",;|\t ")
-        if not line.strip('-"') or _SECTION.fullmatch(line):
+        line = _COMMENT.sub(r"\1", written).strip().strip(",;|\t ")
+        if _FILLER.fullmatch(line):
             continue
         found = [match for name in _NAMES if (match := re.match(rf"[\"']?-*{name}(.*)", line))]
         known = [match for match in found if nearest(_plain(match[1]))]
         known.sort(key=lambda match: nearest(_plain(match[1])) != _plain(match[1]))
-        if not (started or known or "=" in line or re.fullmatch(r"[\w-]+\W+[\d\W]+", line)):
+        if not (started or known or _SETTING.fullmatch(line)):
             continue
         if not found:
             raise InputError(f"Line {number} of {path} is not a setting. Write it like: diameter = 7.5")

@@ -134,7 +134,7 @@ class Options:
             try:
                 parsed = item.default if value is None else item.metadata["parse"](value)
             except (ValueError, TypeError):
-                usage = f"{flag(item.name)} {item.metadata['form']}: {item.metadata['meaning']}"
+                usage = f"{flag(item.name)} {item.metadata['form'] or 'as true or false'}: {item.metadata['meaning']}"
                 raise InputError(f"{value!r} is not valid for {flag(item.name)}. Give {usage}.") from None
             object.__setattr__(self, item.name, parsed)
 

@@ -97,6 +97,11 @@ def assemble(box: Box, piece: Index, dtype: np.dtype[Any], decode: Callable[[Ind
     return voxels
 
 
+def unshuffle(data: Any, size: int) -> NDArray[np.uint8]:
+    """The bytes of values of this size, from all their first bytes, then all their second ones and so on."""
+    return np.stack(list(np.frombuffer(data, np.uint8).reshape(size, -1)), axis=1)
+
+
 @dataclass
 class MemoryArray(LazyArray):
     """A NumPy or Dask array, or anything else that can be sliced."""

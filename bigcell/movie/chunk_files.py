@@ -1,5 +1,6 @@
 """Arrays with a file for each chunk or shard: zarr and N5."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from bigcell.movie.locations import Location, Remote, Status, file_stamp, remote
 _METADATA = {"zarr": ".zarray", "zarr3": "zarr.json", "n5": "attributes.json"}
 _RECENT_SECONDS = 600
 _SHORT_LISTING = 1000
+_LARGE_CHUNK = 2**18
 _CACHE_BYTES = 2**27
 _REQUESTS_AT_ONCE = 16
 
@@ -58,8 +60,9 @@ class ChunkFiles(LazyArray):
         return {}
 
     def _open(self, cached: bool) -> Any:
-        """Tensorstore takes half the time of zarr for small chunks, but knows fewer codecs and no fsspec."""
-        if isinstance(self.location, Remote):
+        """Tensorstore reads small chunks in half the time of zarr, but is slow to import and knows fewer codecs."""
+        large = self.driver != "n5" and not cached and math.prod(self.chunks) >= _LARGE_CHUNK
+        if large or isinstance(self.location, Remote):
             return open_zarr(self.location)
         import tensorstore
 
@@ -68,6 +71,11 @@ class ChunkFiles(LazyArray):
         if self.driver == "n5":
             return opening.result().T
         return open_zarr(self.location) if opening.exception() else opening.result()
+
+    @property
+    def _is_on_web(self) -> bool:
+        """Where nothing can be listed, so that finding the files takes a request for each."""
+        return isinstance(self.location, Remote) and self.location.is_http
 
     def _key(self, index: Index) -> str:
         return self.prefix + self.separator.join(map(str, self._as_stored(index)))
@@ -85,7 +93,7 @@ class ChunkFiles(LazyArray):
         return stamps if stamps or most is None else [file_stamp(self.location / _METADATA[self.driver])]
 
     def stored_pieces(self, box: Box) -> list[Box] | None:
-        if isinstance(self.location, Remote) and self.location.is_http:  # which would take a request for each
+        if self._is_on_web:
             return None
         files = sorted(self._files(box), key=lambda file: -file[1].size)
         return [piece_box(index, self.file_shape, box) for index, _ in files]
@@ -125,18 +133,17 @@ class ChunkFiles(LazyArray):
 
         A chunk of zeros has no file either, so a frame that is merely blank or sparse must not count.
         """
-        if time is None or self.file_shape[time] > 1:
+        if time is None or self.file_shape[time] > 1 or self._is_on_web:
             return None
 
         def frame(t: int) -> Box:
             return tuple(slice(t, t + 1) if axis == time else slice(0, n) for axis, n in enumerate(self.shape))
 
-        latest = range(self.shape[time] - 1, 0, -1)[: 1 if isinstance(self.location, Remote) else None]
-        t, first = next(((t, files[0][1]) for t in latest if (files := self._files(frame(t), 1))), (0, None))
-        if first is None or first.modified is None:
-            return None
-        files = self._files(frame(t))
-        if not any(map(_is_recent, (file for _, file in files))):
+        t = self.shape[time] - 1
+        if not (files := self._files(frame(t))) and isinstance(self.location, Path):  # room that was made ahead
+            t = next((t for t in reversed(range(t)) if self._files(frame(t), 1)), t)
+            files = [] if t + 1 == self.shape[time] or self._files(frame(t + 1)) else self._files(frame(t))
+        if not t or not any(_is_recent(file) for _, file in files):
             return None
         end = (*files[-1][0][:time], t - 1, *files[-1][0][time + 1 :])
         lacking = [index for index, _ in self._files(frame(t - 1)) if index > end]

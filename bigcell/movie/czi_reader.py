@@ -13,7 +13,7 @@ from defusedxml import ElementTree
 from numpy.typing import NDArray
 
 from bigcell.errors import InputError
-from bigcell.movie.arrays import Box, Index, LazyArray, assemble
+from bigcell.movie.arrays import Box, Index, LazyArray, assemble, unshuffle
 from bigcell.movie.locations import file_stamp, opening
 from bigcell.movie.positions import pick
 from bigcell.movie.stored import UNKNOWN_AXIS, Stored, not_aligned
@@ -55,7 +55,7 @@ def _pixels(block: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     header = data[: data[0]] if block.compression == _ZSTD_WITH_HEADER else b""
     values = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :]), np.uint8)
     if len(header) == 3 and header[2] & 1 and dtype.itemsize == 2:
-        values = np.stack(list(values.reshape(2, -1)), axis=1)
+        values = unshuffle(values, 2)
     return values.view(dtype).reshape(block.stored_shape)[..., ::-1]  # colours are stored as B, G, R
 
 

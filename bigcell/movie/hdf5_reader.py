@@ -12,7 +12,8 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from bigcell.movie.arrays import Box, Index, LazyArray, assemble, piece_box
+from bigcell.errors import InputError
+from bigcell.movie.arrays import Box, Index, LazyArray, assemble, piece_box, unshuffle
 from bigcell.movie.attributes import describe_array
 from bigcell.movie.locations import Location, Remote, file_stamp, opening
 from bigcell.movie.positions import pick
@@ -41,15 +42,18 @@ class Hdf5Array(LazyArray):
     @classmethod
     def of(cls, location: Location, file: Any, name: str) -> "Hdf5Array":
         dataset = file[name]
+        if (filters := _filters(dataset)) and not (_is_ours(filters) or all(map(h5py.h5z.filter_avail, filters))):
+            raise InputError(
+                f"{name} in {location} is packed with the HDF5 filters {filters}, which need a plugin. Name its folder "
+                "in HDF5_PLUGIN_PATH, or save the file with gzip."
+            )
         chunks = dataset.chunks or (1,) * (dataset.ndim - 1) + dataset.shape[-1:]
         return cls(location, dataset.shape, dataset.dtype, chunks, name)
 
     def read(self, box: Box) -> NDArray[Any]:
         with open_hdf5(self.location) as file:
             dataset = file[self.name]
-            creation = dataset.id.get_create_plist()
-            filters = [creation.get_filter(i)[0] for i in range(creation.get_nfilters())]
-            if filters and {*filters} <= {_SHUFFLE, *_CODECS}:
+            if _is_ours(filters := _filters(dataset)):
                 decode = partial(_decode_chunk, dataset, dataset.chunks, dataset.dtype, filters)
                 voxels = assemble(box, dataset.chunks, dataset.dtype, decode)
             else:
@@ -70,6 +74,15 @@ class Hdf5Array(LazyArray):
         return f"the chunk at {voxel} of {self.name} in {self.location}"
 
 
+def _filters(dataset: Any) -> list[int]:
+    creation = dataset.id.get_create_plist()
+    return [creation.get_filter(i)[0] for i in range(creation.get_nfilters())]
+
+
+def _is_ours(filters: list[int]) -> bool:
+    return bool(filters) and {*filters} <= {_SHUFFLE, *_CODECS}
+
+
 def _decode_chunk(dataset: Any, chunks: Index, dtype: np.dtype[Any], filters: list[int], index: Index) -> NDArray[Any]:
     """h5py would decode under its one lock, which lets a single thread work at a time."""
     try:
@@ -79,13 +92,9 @@ def _decode_chunk(dataset: Any, chunks: Index, dtype: np.dtype[Any], filters: li
     for place, number in reversed(list(enumerate(filters))):
         if not skipped >> place & 1:
             data = (
-                _unshuffle(data, dtype.itemsize) if number == _SHUFFLE else getattr(imagecodecs, _CODECS[number])(data)
+                unshuffle(data, dtype.itemsize) if number == _SHUFFLE else getattr(imagecodecs, _CODECS[number])(data)
             )
     return np.frombuffer(data, dtype).reshape(chunks)
-
-
-def _unshuffle(data: bytes, size: int) -> NDArray[np.uint8]:
-    return np.stack(list(np.frombuffer(data, np.uint8).reshape(size, -1)), axis=1)
 
 
 def read_hdf5(location: Location, position: str | None) -> Stored:

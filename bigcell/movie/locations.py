@@ -149,5 +149,7 @@ def opening(location: Location, kind: str) -> Iterator[None]:
         if isinstance(error, PermissionError):
             remedy = "Check its permissions" + " and your credentials" * isinstance(location, Remote)
             raise InputError(f"{location} cannot be opened ({cause(error)}). {remedy}.") from None
-        remedy = "Check the address and your credentials" if isinstance(location, Remote) else "Copy or export it again"
+        remedy = "It may be cut short, or of another type. Copy or export it again"
+        if isinstance(location, Remote):
+            remedy = "Check the address and your credentials"
         raise InputError(f"{location} is not a readable {kind} ({cause(error)}). {remedy}.") from None

@@ -19,6 +19,7 @@ from bigcell.errors import InputError
 from bigcell.movie.arrays import Box, Index, LazyArray, RawArray, assemble, extent
 from bigcell.movie.locations import Location, Remote, file_stamp
 
+_DESCRIPTION_TAG = 270
 _PARSING = threading.Lock()
 
 
@@ -43,6 +44,8 @@ def index_series(location: Location, file: tifffile.TiffFile, series: Any) -> La
     # Past 4 GB, ImageJ's pages cannot point to each other.
     if not (offset and file.is_imagej and file.filehandle.size >= 2**32) and not _chain_ends(file):
         raise cut_short
+    if _lost_description(file):
+        raise InputError(f"{location} is cut short: its metadata is missing. Copy or export it again.")
     if offset:
         return RawArray.at(location, shape, dtype, offset)
     pages = _Pages.of(location, series)
@@ -63,6 +66,15 @@ def _chain_ends(file: tifffile.TiffFile) -> bool:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     data = file.filehandle.read(file.tiff.offsetsize)
     return len(data) == file.tiff.offsetsize and not struct.unpack(file.tiff.offsetformat, data)[0]
+
+
+def _lost_description(file: tifffile.TiffFile) -> bool:
+    """OME metadata comes last in a file, and tifffile drops a tag that points past the end."""
+    page, tiff = file.pages.first, file.tiff
+    file.filehandle.seek(page.offset)
+    (count,) = struct.unpack(tiff.tagnoformat, file.filehandle.read(tiff.tagnosize))
+    codes = np.frombuffer(file.filehandle.read(count * tiff.tagsize), f"{file.byteorder}u2")[:: tiff.tagsize // 2]
+    return _DESCRIPTION_TAG in codes and _DESCRIPTION_TAG not in page.tags
 
 
 @dataclass

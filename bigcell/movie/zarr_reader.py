@@ -13,6 +13,7 @@ from natsort import natsorted
 from numpy.typing import NDArray
 from zarr.storage import LocalStore
 
+from bigcell.errors import InputError
 from bigcell.movie.arrays import LazyArray, MemoryArray
 from bigcell.movie.attributes import describe_array
 from bigcell.movie.chunk_files import ChunkFiles, open_zarr
@@ -36,6 +37,8 @@ def describe_zarr(node: Any, position: str | None, root: Location | None = None)
     if root is None and isinstance(node.store, LocalStore):
         root = Path(node.store.root).absolute()
     where = root / node.path if root else "the zarr group"
+    if "geff" in node.attrs:
+        raise InputError(f"{where} is a GEFF graph, not an image. Give it to `bigcell track`.")
     paths = list(_images(node))
     names = _series_names(root / node.path, paths) if root and "bioformats2raw.layout" in _ome(node) else paths
     index, name = pick(where, names, position)
@@ -68,8 +71,8 @@ def _images(node: Any) -> Iterator[str]:
         wells = [well["path"] for well in ome.get("plate", {}).get("wells", [])]
         names = wells or natsorted(node.keys())
         for name in [name for name in names if name not in ("OME", "labels")] or names:
-            if name in node:
-                yield from (f"{name}/{path}".rstrip("/") for path in _images(node[name]))
+            if (child := node.get(name)) is not None and getattr(child, "ndim", 2) >= 2:
+                yield from (f"{name}/{path}".rstrip("/") for path in _images(child))
 
 
 def _series_names(location: Location, paths: list[str]) -> list[str]:

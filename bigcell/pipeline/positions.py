@@ -25,6 +25,8 @@ def for_each_position(
 
     A failure does not stop the others. It is raised at the end: as InputError if bad input was the only cause.
     """
+    if settings.corrections:
+        raise InputError("Corrections name the cells of one result. Give --corrections with one --position.")
     names, root = list_positions(source), path(out)
     if root.is_file() or Folder(root).read_run():
         raise InputError(f"{root} is {'a file' if root.is_file() else 'one result'}. Give --position all a new folder.")

@@ -24,7 +24,7 @@ def settings(tmp_path, name, text, **options):
         ),
         (
             "a.toml",
-            "My embryo\n\nDIAMETER = 7,5\nvoxel size = 2; 0,26; 0,26\nframes = 1:30\nhindsight = FALSE\nmask = m.tif",
+            "Embryo 3\n\nDIAMETER = 7,5\nvoxel size = 2; 0,26; 0,26\nframes = 1:30\nhindsight = FALSE\nmask = m.tif",
         ),
         (
             "a.csv",
@@ -52,7 +52,7 @@ def test_the_command_line_wins_unless_it_is_silent(tmp_path):
     [
         ("a.toml", "diamter = 7", "unknown setting 'diamter'. Did you mean 'diameter'"),
         ("a.txt", "diamter 7", "Did you mean 'diameter'"),
-        ("a.csv", "size;7\nworkers;2", "unknown setting 'size'"),
+        ("a.csv", "Cell size;7,5\nworkers;2", "unknown setting 'cell_size'"),
         ("a.yaml", "diameter: 7\ndiameter: 8", "--diameter twice"),
         ("a.txt", "max-distance = 1,234", r"a\.txt: '1,234' is not valid"),
         ("a.txt", "flips = perhaps", "'perhaps' is not valid"),

@@ -39,7 +39,7 @@ def test_any_box_of_any_format_equals_numpy(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if not name.startswith(("OME-Zarr", "N5", "TIFF per"))])
-@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.9, None], ids=str)
+@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.9, 0.995, None], ids=str)
 def test_truncated_empty_and_wrong_files_are_named(tmp_path, name, kept):
     path = WRITERS[name](tmp_path, SMALL)
     content = path.read_bytes()
