@@ -7,21 +7,18 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from bigcell.blocks.grid import BlockGrid, Box, Index, box_shape, corner, intersect, relative, round_up, whole
 from bigcell.movie.movie import Movie
-from bigcell.movie.zarr_reader import is_zarr
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import PATCH, Levels, bin_voxels, describe_tiles, find_levels, sample_tiles
 
 _WHOLE = 2**25  # voxels; a frame up to this size is read whole
 # Of one round of samples. Further rounds are taken only while nothing but noise has been seen.
-_READS, _VOXELS, _ROUNDS = 128, 2**26, 6
+_READS, _VOXELS, _ROUNDS = 128, 2**26, 8
 _LEAST_SIDE, _PLANES = 128, 8  # of a sample
-_MOST_FILES = 20_000
 # Multiples of these, modulo 1, fill a cube evenly however many are taken (Roberts' R3 sequence).
 _STRIDES = 1.2207440846 ** -np.arange(1.0, 4)
 
@@ -65,11 +62,10 @@ class Scout:
             take(islice(spread, reads))
             if self._sees_structure():
                 break
-            if attempt == 0 and (files := _stored_boxes(self.source.movie, self.t)) is not None:
-                inside = [box for box in (intersect(box, roi) for box in files) if 0 not in box_shape(box)]
-                take(islice(_in_turn([_spread(blocks, box) for box in inside[:reads]]), 2 * reads))
-                if len(files) < _MOST_FILES and (not inside or self._sees_structure()):
-                    break
+            # Empty chunks have no file, and noise packs smaller than nuclei: so files show what samples miss.
+            if attempt == 0 and (files := self.source.movie.stored_boxes(self.t)) is not None:
+                inside = (box for box in (intersect(box, roi) for box in files) if 0 not in box_shape(box))
+                spread = _in_turn([_spread(blocks, box) for box in islice(inside, reads * _ROUNDS)])
         return self._busiest()
 
     def levels(self, crop: NDArray[Any], bins: Index) -> Levels:
@@ -142,26 +138,3 @@ def _spread(blocks: BlockGrid, box: Box) -> Iterator[Index]:
 def _in_turn(sequences: list[Iterator[Index]]) -> Iterator[Index]:
     while firsts := [index for sequence in sequences for index in islice(sequence, 1)]:
         yield from firsts
-
-
-def _stored_boxes(movie: Movie, t: int) -> list[Box] | None:
-    """The boxes that a zarr array holds files for, the fullest first; None for other sources.
-
-    Empty chunks have no file, and noise packs smaller than nuclei, so this finds a specimen that samples miss.
-    """
-    if len(movie.stored.paths) != 1 or not is_zarr(folder := movie.stored.paths[0]):
-        return None
-    array = zarr.open(folder, mode="r")
-    if not isinstance(array, zarr.Array) or array.ndim != len(movie.axes):
-        return None
-    lengths = dict(zip(movie.axes, array.shards or array.chunks, strict=True))
-    fixed = {"T": t // lengths.get("T", 1), "C": movie.channel // lengths.get("C", 1)}
-    wanted: Any = tuple("[0-9]*" if axis in "ZYX" else fixed.get(axis, 0) for axis in movie.axes)
-    files = islice(folder.glob(array.metadata.encode_chunk_key(wanted)), _MOST_FILES)
-    grid, boxes = BlockGrid(movie.shape[1:], tuple(lengths.get(axis, 1) for axis in "ZYX")), []
-    for file in sorted(files, key=lambda file: (-file.stat().st_size, file)):
-        numbers = file.relative_to(folder).as_posix().replace(".", "/").split("/")[-array.ndim :]
-        if all(number.isdecimal() for number in numbers):
-            index = dict(zip(movie.axes, map(int, numbers), strict=True))
-            boxes.append(grid.box(tuple(index.get(axis, 0) for axis in "ZYX")))
-    return boxes

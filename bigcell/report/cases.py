@@ -40,10 +40,8 @@ class Cases:
 
     def add(self, frame: Frame) -> None:
         if frame.t in self._typical and self.voxels.labels:
-            points = frame.cells["point"]
-            centre = points[np.linalg.norm(points - np.median(points, axis=0), axis=1).argmin()]
             cuts = (0,) if self.voxels.field.flat else (0, 1)
-            self.sections.append([self._section(frame.t, centre, cut) for cut in cuts])
+            self.sections.append([self._section(frame.t, frame.cells["point"], cut) for cut in cuts])
             self._by_frame[frame.t] += self.sections[-1]
         for crop in self._by_frame.get(frame.t, ()):
             crop.gather(frame, self._diameter)
@@ -57,8 +55,10 @@ class Cases:
     def _affordable(self) -> bool:
         return self.voxels.affordable([crop.place(self.voxels) for crop in self._crops()])
 
-    def _section(self, t: int, point: NDArray[np.float64], cut: int) -> Crop:
-        """Through `point`, and no further out than cells go."""
+    def _section(self, t: int, points: NDArray[np.float64], cut: int) -> Crop:
+        """Through a cell near the middle plane, and no further out than cells go."""
+        offsets = (points - np.median(points, axis=0)) * np.where(np.arange(3) == cut, 4, 1)
+        point = points[np.linalg.norm(offsets, axis=1).argmin()]
         low, high = self.timeline.corners
         reach = np.minimum(reach_of(WIDE, self._diameter, self.voxels, cut) * (0.5, 1, 1), (high - low) / 2)
         return Crop(t, point.clip(low + reach, high - reach), reach, WIDE)

@@ -21,7 +21,7 @@ class Format:
     most_dots: int
 
 
-CLOSE, WIDE = Format(5, 400, 200, 20_000, 40), Format(14, 768, 400, 120_000, 400)
+CLOSE, WIDE = Format(5, 400, 200, 16_000, 40), Format(14, 768, 400, 116_000, 400)
 
 
 @dataclass

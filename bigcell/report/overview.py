@@ -16,8 +16,8 @@ from bigcell.report.timeline import Timeline
 from bigcell.report.voxels import Voxels
 from bigcell.store.frames import FrameRecords
 
-# These keep the slider's part of the page under 8.5 MB.
-_EVEN_FRAMES, _DOTS, _DOTS_PER_FRAME, _PICTURE_BYTES = 120, 140_000, 4000, 3_000_000
+# These keep the slider's part of the page under 8 MB.
+_EVEN_FRAMES, _DOTS, _DOTS_PER_FRAME, _PICTURE_BYTES = 120, 120_000, 4000, 3_000_000
 _LARGEST_PROJECTED = 2**25  # voxels
 _BRIGHTER = (255 * np.linspace(0, 1, 256) ** 0.6).astype(np.uint8)  # a thumbnail has typical nuclei at 128
 
