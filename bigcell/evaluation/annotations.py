@@ -12,13 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bigcell.errors import InputError
+from bigcell.movie.lineages import is_trackmate
 from bigcell.movie.points import is_table, read_points
 from bigcell.movie.sources import open_with
 from bigcell.movie.tiff_reader import read_tiff
 from bigcell.settings import Settings
 from bigcell.simulation.movie import LABELS, TRUTH
 from bigcell.store.folder import Folder
-from bigcell.store.geometry import Geometry
 from bigcell.store.lazy import renumbered_labels
 from bigcell.store.result import Result
 
@@ -33,7 +33,8 @@ class Annotation:
     outlines: Mapping[tuple[int, int | None], Reader] = field(default_factory=dict)  # by frame and plane
     complete: bool = True  # whether `outlines` holds every nucleus
     tracked: bool = True
-    grid: tuple[Geometry, tuple[int, ...]] | None = None  # a result's voxels: where they lie, and their Z, Y, X shape
+    run: dict[str, Any] | None = None  # of a result that has labels
+    from_trackmate: bool = False
 
 
 def read_annotation(source: Any, axes: str | None = None) -> Annotation:
@@ -59,9 +60,10 @@ def read_annotation(source: Any, axes: str | None = None) -> Annotation:
 
 def _points(source: Any) -> Annotation:
     cells = read_points(source, with_parents=True)
+    drawn = isinstance(source, str | Path) and is_trackmate(Path(source).expanduser())
     if cells.empty:
         raise InputError(f"{source} has no points. Give a row for each cell.")
-    return Annotation(range(cells["t"].min(), cells["t"].max() + 1), cells)
+    return Annotation(range(cells["t"].min(), cells["t"].max() + 1), cells, from_trackmate=drawn)
 
 
 def _with_masks(frames: range, read: Callable[[int], NDArray[Any]], **rest: Any) -> Annotation:
@@ -89,7 +91,7 @@ def _result(result: Result) -> Annotation:
         labels.__getitem__,
         cells=cells,
         tracked="track" in result.run["stages"],
-        grid=(Geometry.of(result.run), labels.shape[1:]),
+        run=result.run,
     )
 
 

@@ -12,6 +12,7 @@ from bigcell.evaluation.annotations import Annotation
 from bigcell.evaluation.graphs import Pairs, match_points, score_graphs
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.progress import progress_bar
+from bigcell.store.exchange import from_trackmate
 from bigcell.store.geometry import Geometry
 
 _IOUS = (0.5, 0.6, 0.7, 0.8, 0.9)
@@ -29,8 +30,10 @@ def compare(result: Annotation, truth: Annotation, within: float, progress: bool
         scores = _compare_masks(result, truth, frames, tracked, progress)
     elif result.cells is not None and truth.cells is not None and "x" in result.cells and "x" in truth.cells:
         found, true = (cells[cells["t"].isin(frames)] for cells in (result.cells, truth.cells))
-        if result.grid and not truth.grid:
-            true = _with_origin(true, *result.grid, within)
+        if result.run and not truth.run:
+            true = _with_origin(from_trackmate(true, result.run) if truth.from_trackmate else true, result.run, within)
+        elif truth.run and result.from_trackmate:
+            found = from_trackmate(found, truth.run)
         scores = score_graphs(found, true, match_points(found, true, within), tracked)
     else:
         raise InputError("One side has only masks and the other only points. Run `bigcell track` on the masks first.")
@@ -40,8 +43,9 @@ def compare(result: Annotation, truth: Annotation, within: float, progress: bool
     return scores
 
 
-def _with_origin(points: pd.DataFrame, geometry: Geometry, shape: tuple[int, ...], within: float) -> pd.DataFrame:
-    """TrackMate counts from the first voxel. Points are taken so if they lie in the movie only when so taken."""
+def _with_origin(points: pd.DataFrame, run: dict[str, Any], within: float) -> pd.DataFrame:
+    """Points count from the first voxel if they lie in the movie only when so taken."""
+    geometry, shape = Geometry.of(run), run["input"]["shape"][1:]
     t, given, margin = points["t"].to_numpy(), points[list("zyx")].to_numpy(), within / geometry.voxel_size
 
     def inside(positions: NDArray[np.float64]) -> NDArray[np.bool_]:

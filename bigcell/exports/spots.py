@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from bigcell.store.batches import value_range
 from bigcell.store.selection import Selection
-from bigcell.store.tracks import rows_of
 
 _LIGHT = {"mean": "MEAN", "max": "MAX", "sum": "TOTAL"}
 
@@ -64,23 +63,20 @@ def spot_features(columns: list[str], selection: Selection) -> list[Feature]:
 
 
 class SpotIds:
-    """The cells' own ids if TrackMate can hold them all, and else their serial numbers. Takes batches in order."""
+    """A cell's own id if TrackMate can hold it. The others are numbered on from the highest that it can."""
 
     def __init__(self, selection: Selection) -> None:
-        lowest, highest = value_range(selection.folder.cells_path, "id")
-        self._fitting, self._tracks, self._count = lowest >= 0 and highest < 2**31 - 1, selection.pieces, 0
-        self._latest = np.full(len(self._tracks), -1, np.int32)
+        self._limit, self._first, others = 2**31 - 1 - selection.cell_count, 0, []
+        for cells in selection.batches(["id", "t", "track"]):
+            ids = cells["id"].to_numpy()
+            self._first = max(self._first, ids[self._fit(ids)].max(initial=-1) + 1)
+            others.append(ids[~self._fit(ids)])
+        self._others = np.sort(np.concatenate(others))
 
-    def of(self, cells: pd.DataFrame) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The IDs of these cells and of their parents, which are -1 if there is none."""
-        if self._fitting:
-            return cells["id"].to_numpy(), cells["parent"].to_numpy()
-        rows, own = rows_of(self._tracks, cells["track"]), self._count + np.arange(len(cells))
-        self._count += len(cells)
-        parents = pd.Series(own).groupby(rows).shift(fill_value=-1).to_numpy()
-        parents = np.where(parents < 0, self._latest[rows], parents)
-        np.maximum.at(self._latest, rows, own.astype(np.int32))
-        # A track's first cell comes from the last of its mother's.
-        born = (parents < 0) & (cells["parent"] != -1).to_numpy()
-        parents[born] = self._latest[rows_of(self._tracks, self._tracks["parent"].take(rows[born]))]
-        return own, parents
+    def _fit(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (ids >= -1) & (ids < self._limit)
+
+    def of(self, column: pd.Series) -> NDArray[np.int64]:
+        """-1 stays."""
+        ids = column.to_numpy()
+        return np.where(self._fit(ids), ids, self._first + np.searchsorted(self._others, ids))

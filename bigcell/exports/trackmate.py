@@ -16,6 +16,7 @@ from bigcell.errors import InputError
 from bigcell.exports.counting import counted
 from bigcell.exports.edges import EdgesByLineage
 from bigcell.exports.spots import Feature, SpotIds, spot_features
+from bigcell.store.exchange import to_trackmate
 from bigcell.store.selection import ALL_LINEAGES, Selection
 from bigcell.version import __version__
 
@@ -34,8 +35,8 @@ def write(path: Path, selection: Selection, progress: bool) -> None:
 
         def spots() -> Iterator[tuple[pd.Series, dict[str, Any]]]:
             for cells in counted(batches, selection, progress):
-                own, parents = ids.of(cells)
-                edges.add(cells, parents, own)
+                own, cells = ids.of(cells["id"]), to_trackmate(cells, selection.run)
+                edges.add(cells, ids.of(cells["parent"]), own)
                 values = {feature.key: feature.values(cells) for feature in features}
                 yield cells["t"], {"ID": own, "name": cells["id"], **values}
 
@@ -58,6 +59,7 @@ def write(path: Path, selection: Selection, progress: bool) -> None:
 def _frame(selection: Selection, features: list[Feature]) -> list[bytes]:
     """The document around its three long lists."""
     source = selection.run["input"]
+    image = Path(source["name"])
     template = Template(Path(__file__).with_suffix(".xml").read_text("utf-8"), autoescape=True, trim_blocks=True)
     text = template.render(
         log=f"Written by bigcell {__version__}." + ("" if selection.lineages else f" {ALL_LINEAGES}"),
@@ -65,7 +67,7 @@ def _frame(selection: Selection, features: list[Feature]) -> list[bytes]:
         step=selection.geometry.time_step,
         features=features,
         cells=selection.cell_count,
-        image=Path(source["name"]) if "shape" in source else None,
+        image=image if "shape" in source and image.is_absolute() else None,
         shape=source.get("shape", (selection.frames.stop, 1, 1, 1)),
         voxel=selection.geometry.voxel_size.tolist(),
     )

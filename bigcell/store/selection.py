@@ -34,28 +34,20 @@ class Selection:
         self.frames = range(max(start or 0, known.start), min(stop or known.stop, known.stop))
         if not self.frames:
             raise InputError(f"{folder.path} has the frames {known.start}:{known.stop}. Give --frames among those.")
-        self._roots = lineages and self._roots_of(lineages)
-
-    @cached_property
-    def _all_tracks(self) -> pd.DataFrame:
-        return read_tracks(self.folder.cells_path, self.geometry.time_step)
-
-    def _roots_of(self, numbers: Sequence[int]) -> list[int]:
-        named = self._all_tracks[self._all_tracks["track"].isin(numbers)]
-        if missing := sorted(set(numbers) - set(named["track"])):
-            raise InputError(
-                f"{self.folder.path} has no track {missing[0]}. Give --lineages numbers from the column `track`."
-            )
-        return list(named["lineage"])
 
     @cached_property
     def tracks(self) -> pd.DataFrame:
         """The chosen tracks, as the whole movie shows them."""
-        tracks = self._all_tracks
+        tracks = read_tracks(self.folder.cells_path, self.geometry.time_step)
         kept = (tracks["start"] < self.frames.stop) & (tracks["end"] >= self.frames.start)
-        if self._roots:
-            kept &= tracks["lineage"].isin(self._roots)
-        return tracks if kept.all() else tracks[kept].reset_index(drop=True)
+        if self.lineages:
+            named = tracks[tracks["track"].isin(self.lineages)]
+            if missing := sorted(set(self.lineages) - set(named["track"])):
+                raise InputError(
+                    f"{self.folder.path} has no track {missing[0]}. Give --lineages numbers from the column `track`."
+                )
+            kept &= tracks["lineage"].isin(named["lineage"])
+        return _rows(tracks, kept)
 
     @cached_property
     def pieces(self) -> pd.DataFrame:
@@ -63,7 +55,7 @@ class Selection:
         if self.frames == self.all_frames:
             return self.tracks
         pieces = read_tracks(self.folder.cells_path, self.geometry.time_step, self.frames)
-        return pieces[pieces["track"].isin(self.tracks["track"])].reset_index(drop=True) if self._roots else pieces
+        return _rows(pieces, pieces["track"].isin(self.tracks["track"])) if self.lineages else pieces
 
     @property
     def cell_count(self) -> int:
@@ -72,8 +64,8 @@ class Selection:
     def batches(self, columns: Sequence[str] | None = None, of_track: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """As `kept_cells`, with columns `of_track` added. `columns` must hold t and track. Parents are all chosen."""
         for cells in kept_cells(self.folder.cells_path, columns, self.frames):
-            if self._roots:
-                cells = cells[cells["track"].isin(self.tracks["track"])].reset_index(drop=True)
+            if self.lineages:
+                cells = _rows(cells, cells["track"].isin(self.tracks["track"]))
             if "parent" in cells and self.frames.start > self.all_frames.start:
                 piece = self.pieces[["start", "parent"]].take(rows_of(self.pieces, cells["track"]))
                 cells.loc[(piece["parent"].to_numpy() == -1) & (piece["start"].to_numpy() == cells["t"]), "parent"] = -1
@@ -92,6 +84,12 @@ class Selection:
             yield t, cells if t == time else none
             if t == time:
                 time, cells = next(filled, (None, none))
+
+
+def _rows(table: pd.DataFrame, kept: pd.Series) -> pd.DataFrame:
+    """Takes the table apart as it goes, so that a large one is never held twice."""
+    mask = kept.to_numpy()
+    return pd.DataFrame({name: table.pop(name).to_numpy()[mask] for name in list(table)}, copy=False)
 
 
 def _by_frame(batches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, pd.DataFrame]]:

@@ -17,6 +17,15 @@ def test_its_own_export_is_a_perfect_truth(result, tmp_path, name):
     assert scores == dict.fromkeys(["detection F1", "DET", "link F1", "TRA", "division F1"], 1)
 
 
+@pytest.mark.filterwarnings("error::bigcell.BigcellWarning")
+def test_trackmate_spots_on_a_tiff_get_its_origin(tmp_path):
+    result = make_result(tmp_path / "out", name=str(tmp_path / "movie.tif"), origins=[(0, 1, 1)])
+    spots = bigcell.export(result, tmp_path / "a.xml")
+    assert (
+        bigcell.evaluate(result, spots, within=0.01)["TRA"] == bigcell.evaluate(spots, result, within=0.01)["TRA"] == 1
+    )
+
+
 def test_points_that_count_from_the_first_voxel_get_the_origin(result):
     truth = kept(result)[["id", "t", "parent", *"zyx"]].copy()
     truth[list("zyx")] = truth[list("zyx")].to_numpy() - ORIGIN

@@ -47,7 +47,7 @@ def make_result(path, cells=CELLS, shape=SHAPE, labelled=True, row_group=4, **so
     folder.path.mkdir(parents=True)
     table = cells.assign(label=(cells.groupby("t").cumcount() + 1) * labelled, rejected=cells["track"] == 0)
     table = table.assign(volume=27 * np.prod(VOXEL), confidence=np.where(cells["parent"] == -1, np.nan, 0.75))
-    described = {"name": str(folder.path.parent / "gone.tif"), "fingerprint": "", "calibrated": True}
+    described = {"name": str(folder.path.parent / "gone.zarr"), "fingerprint": "", "calibrated": True}
     if labelled:
         described |= {"shape": shape, "voxel_size": VOXEL, "origins": [ORIGIN], "time_step": STEP}
         described |= {"axes": "TZYX", "channel": 0, "channels": ["H2B"], "position": None}

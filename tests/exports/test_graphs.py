@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from exports.made import CELLS, SHAPE, STEP, VOXEL, edges, kept, make_result, random_forest
+from exports.made import CELLS, ORIGIN, SHAPE, STEP, VOXEL, edges, kept, make_result, random_forest
 from geff.convert import from_trackmate_xml_to_geff
 from geff.validate.data import ValidationConfig
 from scenes import command
@@ -74,6 +74,14 @@ def test_trackmate_has_every_value_under_its_axis_and_unit(made, tmp_path):
     assert [[e.get("TRACK_ID") for e in tree.iter(tag)] for tag in ("Track", "TrackID")] == [["1", "2"]] * 2
     assert ALL_LINEAGES in tree.findtext("Log")
     assert ALL_LINEAGES not in export(made, tmp_path / "b.xml", lineages=2).read_text("utf-8")
+
+
+def test_spots_lie_on_an_image_that_trackmate_opens_and_keep_the_ids_that_fit(tmp_path):
+    cells = CELLS.replace({"id": {42: 9 * 10**10}, "parent": {42: 9 * 10**10}})
+    result = make_result(tmp_path / "out", cells, name=str(tmp_path / "movie.tif"))
+    expected = kept(result).replace({"id": {9 * 10**10: 63}, "parent": {9 * 10**10: 63}})
+    places = {f"POSITION_{axis.upper()}": expected[axis] - start for axis, start in zip("zyx", ORIGIN, strict=True)}
+    assert_holds(read_trackmate(export(result, tmp_path / "a.xml"))[0], expected, **places)
 
 
 def test_names_stay_text(tmp_path):
