@@ -2,11 +2,13 @@
 
 python benchmarks/export_speed.py --cells 20000 --frames 50 500
 python benchmarks/export_speed.py --cells 2000 --frames 10 100 1000 --dividing 0
-python benchmarks/export_speed.py --cells 1000000 --frames 10 --untracked --formats csv geff trackmate ome-zarr
+python benchmarks/export_speed.py --cells 1000000 --frames 10 --untracked --only 1: --formats trackmate
+python benchmarks/export_speed.py --shape 512 2048 2048 --frames 1 --formats ctc tiff ome-zarr
 """
 
 import argparse
 import math
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,19 +64,20 @@ def frames_of(sites: np.ndarray, frames: int, dividing: float, tracked: bool) ->
         )
 
 
-def write_result(path: Path, cells: int, frames: int, dividing: float, tracked: bool) -> None:
-    folder, side = Folder(path), math.ceil(math.sqrt(cells / 16))
+def write_result(options: argparse.Namespace) -> None:
+    cells, frames, folder = options.cells, options.frames[0], Folder(options.write)
+    side = math.ceil(math.sqrt(cells / 16))
     lattice = np.zeros((16, side, side), np.uint32)
     lattice.flat[:cells] = np.arange(1, cells + 1)
     labels = np.kron(lattice, np.pad(np.ones((2, 3, 3), np.uint32), ((0, 0), (0, 1), (0, 1))))
-    shape = (frames, *labels.shape)
+    shape = (frames, *(options.shape or labels.shape))
     store = LabelStore.create(folder.labels_path, shape, VOXEL, True)
     for level in range(len(store.levels)):
         labels = labels[tuple(slice(None, None, n) for n in store.stride_to(level))] if level else labels
         grid = BlockGrid(labels.shape, store.shard(level))
         for t, index in ((t, index) for t in range(frames) for index in grid.indices()):
             store.write_shard(t, level, index, labels[grid.box(index)])
-    tables = map(pa.Table.from_pandas, frames_of(np.argwhere(lattice), frames, dividing, tracked))
+    tables = map(pa.Table.from_pandas, frames_of(np.argwhere(lattice), frames, options.dividing, not options.untracked))
     waiting = [next(tables)]
     with pq.ParquetWriter(folder.cells_path, waiting[0].schema, compression="zstd") as writer:
         for table in tables:
@@ -93,20 +96,22 @@ def main() -> None:
     parser.add_argument("--frames", type=int, nargs="+", default=[50])
     parser.add_argument("--dividing", type=float, default=0.002, help="the share of cells in each frame")
     parser.add_argument("--untracked", action="store_true", help="every cell is a track of its own")
+    parser.add_argument("--shape", type=int, nargs=3, help="a larger Z Y X, with the cells in its corner")
+    parser.add_argument("--only", default=":", help="the frames to export, as A:B")
     parser.add_argument("--formats", nargs="+", default=list(FORMATS))
     parser.add_argument("--write", type=Path, help="only write the result, here")
     options = parser.parse_args()
     if options.write:
-        return write_result(options.write, options.cells, options.frames[0], options.dividing, not options.untracked)
+        return write_result(options)
     show(cpu=cpu_name())
     for frames in options.frames:
         with tempfile.TemporaryDirectory() as scratch:
             out, dest = Path(scratch, "out"), Path(scratch, "export")
             # In a process of its own, since a child's peak memory starts from its parent's.
-            shared = ["--cells", options.cells, "--dividing", options.dividing, *["--untracked"] * options.untracked]
-            timed_process([__file__, "--write", out, "--frames", frames, *shared], {})
+            timed_process([__file__, *sys.argv[1:], "--write", out, "--frames", frames], {})
             for name in options.formats:
-                cost = timed_process(["-m", "bigcell", "export", out, dest, "--format", name, "--quiet"], {})
+                arguments = ["export", out, dest, "--format", name, "--frames", options.only, "--quiet"]
+                cost = timed_process(["-m", "bigcell", *arguments], {})
                 size = sum(path.stat().st_size for path in (dest, *dest.rglob("*")))
                 show(cells=options.cells * frames, frames=frames, format=name, **cost, written_gb=size / 1e9)
                 remove(dest)

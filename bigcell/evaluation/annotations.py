@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bigcell.blocks.grid import whole
 from bigcell.errors import InputError
 from bigcell.movie.lineages import is_trackmate
 from bigcell.movie.points import is_table, read_points
@@ -97,8 +98,9 @@ def _result(result: Result) -> Annotation:
 
 def _numbered(path: Path, pattern: str) -> dict[tuple[int, ...], Reader]:
     def read(file: Path) -> NDArray[Any]:
-        stored = read_tiff(file)
-        return np.array(stored.array[(slice(None),) * len(stored.axes)], ndmin=3)
+        array = read_tiff(file).array
+        array.finished_frames(None)  # raises if the file is cut short
+        return np.array(array.read(whole(array.shape)), ndmin=3)
 
     return {tuple(map(int, re.findall(r"\d+", f.stem))): partial(read, f) for f in sorted(path.glob(pattern))}
 

@@ -17,7 +17,7 @@ from bigcell.store.folder import Folder, remove
 from bigcell.store.geometry import Geometry
 from bigcell.store.selection import Selection
 
-_CHUNK = 2**18  # rows
+_CHUNK = 2**17  # rows
 
 
 def write_geff(path: Path, folder: Folder, run: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-_ROWS = 100_000
+_ROWS = 25_000
 
 
 def kept_cells(path: Path, columns: Sequence[str] | None = None, frames: range | None = None) -> Iterator[pd.DataFrame]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bigcell.errors import BigcellWarning
 from bigcell.movie.sources import reopen
-from bigcell.store.lazy import LazyArray, image_levels, open_labels, renumbered_labels
+from bigcell.store.lazy import FrameArray, image_levels, open_labels, renumbered_labels
 from bigcell.store.selection import Selection
 
 Layer = tuple[Any, dict[str, Any], str]  # data, keywords, kind
@@ -39,7 +39,7 @@ def _voxels(selection: Selection) -> list[Layer]:
     return [(levels, keywords, "image"), *layers]
 
 
-def _contrast(levels: list[LazyArray], selection: Selection) -> tuple[float, float]:
+def _contrast(levels: list[FrameArray], selection: Selection) -> tuple[float, float]:
     """From one coarse plane, through a cell if there is one."""
     t, z, depth = selection.frames.start, levels[0].shape[1] / 2, levels[0].shape[1]
     if (cells := next(filter(len, selection.batches(["t", "track", "z", "y", "x"])), None)) is not None:

@@ -23,7 +23,7 @@ _PIECE = 2**25  # voxels read at once for a coarse level of an image
 
 
 @dataclass(frozen=True)
-class LazyArray:
+class FrameArray:
     """T, Z, Y, X, indexed by integers and slices. Unlike Dask's, its cost does not grow with the number of chunks."""
 
     shape: tuple[int, ...]
@@ -58,12 +58,12 @@ def open_labels(folder: Folder) -> LabelStore:
     return LabelStore.open(folder.labels_path)
 
 
-def renumbered_labels(folder: Folder, column: str, only: pd.Series | None = None) -> list[LazyArray]:
+def renumbered_labels(folder: Folder, column: str, only: pd.Series | None = None) -> list[FrameArray]:
     """Each level, with masks that hold their cells' `column`. Rejected cells and values not in `only` are 0."""
     store, dtype = open_labels(folder), np.promote_types(np.uint32, _type_for(folder.cells_path, column))
     lookups = _Lookups(folder.cells_path, column, only, dtype)
     return [
-        LazyArray(array.shape, dtype, partial(_read_renumbered, store, level, lookups))
+        FrameArray(array.shape, dtype, partial(_read_renumbered, store, level, lookups))
         for level, array in enumerate(store.levels)
     ]
 
@@ -93,11 +93,11 @@ def _read_renumbered(store: LabelStore, level: int, lookups: _Lookups, t: int, b
     return renumber(store.read(t, box, level), _lookup(lookups, t))
 
 
-def image_levels(movie: Movie, store: LabelStore) -> list[LazyArray]:
+def image_levels(movie: Movie, store: LabelStore) -> list[FrameArray]:
     """The movie at the voxels that each level of its labels holds."""
     strides = np.cumprod([(1, 1, 1), *map(store.stride_to, range(1, len(store.levels)))], axis=0).tolist()
     return [
-        LazyArray(array.shape, movie.dtype, partial(_read_strided, movie, stride))
+        FrameArray(array.shape, movie.dtype, partial(_read_strided, movie, stride))
         for array, stride in zip(store.levels, strides, strict=True)
     ]
 

@@ -55,7 +55,12 @@ class Selection:
         if self.frames == self.all_frames:
             return self.tracks
         pieces = read_tracks(self.folder.cells_path, self.geometry.time_step, self.frames)
-        return _rows(pieces, pieces["track"].isin(self.tracks["track"])) if self.lineages else pieces
+        return _rows(pieces, self._is_chosen(pieces["track"])) if self.lineages else pieces
+
+    def _is_chosen(self, numbers: pd.Series) -> pd.Series:
+        """`isin` would hash all chosen tracks anew for each batch."""
+        chosen = self.tracks["track"].to_numpy()
+        return numbers == (chosen[rows_of(self.tracks, numbers)] if len(chosen) else 0)
 
     @property
     def cell_count(self) -> int:
@@ -65,7 +70,7 @@ class Selection:
         """As `kept_cells`, with columns `of_track` added. `columns` must hold t and track. Parents are all chosen."""
         for cells in kept_cells(self.folder.cells_path, columns, self.frames):
             if self.lineages:
-                cells = _rows(cells, cells["track"].isin(self.tracks["track"]))
+                cells = _rows(cells, self._is_chosen(cells["track"]))
             if "parent" in cells and self.frames.start > self.all_frames.start:
                 piece = self.pieces[["start", "parent"]].take(rows_of(self.pieces, cells["track"]))
                 cells.loc[(piece["parent"].to_numpy() == -1) & (piece["start"].to_numpy() == cells["t"]), "parent"] = -1

@@ -132,7 +132,8 @@ def test_any_choice_of_any_forest_is_its_subgraph(tmp_path, monkeypatch, seed):
     assert set(named) == set(expected) and set(named.edges) == set(expected.edges)
 
 
-def test_a_result_without_cells_keeps_its_columns(tmp_path):
+def test_no_cells_still_have_columns(made, tmp_path):
+    assert pd.read_csv(export(made, tmp_path / "gone.csv", frames="3:", lineages=3))["x"].empty
     result = make_result(tmp_path / "out", CELLS[:0])
     assert len(geff.read(export(result, tmp_path / "a.geff"))[0]) == 0
     assert not list(ElementTree.parse(export(result, tmp_path / "a.xml")).iter("Spot"))

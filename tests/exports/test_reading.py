@@ -7,7 +7,7 @@ from exports.made import CELLS, STEP, cubes, edges, kept, make_result, random_fo
 from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
 
-from bigcell.store.lazy import LazyArray
+from bigcell.store.lazy import FrameArray
 
 
 def test_a_cycle_has_a_length_only_if_both_its_ends_were_seen(made):
@@ -51,5 +51,5 @@ def test_labels_by_cell_and_by_track_leave_out_the_rejected(made):
 @given(basic_indices((3, 4, 5, 6), allow_ellipsis=False))
 def test_a_lazy_array_is_indexed_as_numpy_is(key):
     array = np.arange(360).reshape(3, 4, 5, 6)
-    lazy = LazyArray(array.shape, array.dtype, lambda t, box: array[t][box])
+    lazy = FrameArray(array.shape, array.dtype, lambda t, box: array[t][box])
     np.testing.assert_array_equal(lazy[key], array[key], strict=True)
