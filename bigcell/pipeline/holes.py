@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,6 @@ class _Frame:
     zeros: NDArray[np.bool_] | None
     origin: NDArray[np.float64]
     step: NDArray[np.float64]
-    noisy: bool
 
     @classmethod
     def of(cls, record: FrameRecord, voxel_size: tuple[float, ...]) -> "_Frame":
@@ -31,14 +31,14 @@ class _Frame:
             zeros = np.unpackbits(record.zeros, count=record.thumbnail.size).reshape(shape).astype(bool)
         origin, step = (np.divide(record.facts[f"thumbnail_{name}"], voxel_size) for name in ("origin", "voxel_size"))
         centres = (record.sums[:, 1:] / record.sums[:, :1]).astype(np.float32)
-        return cls(centres, zeros, origin, step, record.facts["levels"]["noise"] > 0)
+        return cls(centres, zeros, origin, step)
 
-    def is_zero(self, places: NDArray[np.float32], around: bool = False) -> NDArray[np.bool_]:
-        if self.zeros is None:
+    def is_zero(self, places: NDArray[np.float32], widen: Callable[..., Any] | None = None) -> NDArray[np.bool_]:
+        """`widen` is a filter that looks around each place."""
+        if self.zeros is None or not len(places):
             return np.zeros(len(places), bool)
         indices = np.rint((places - self.origin) / self.step).astype(np.intp).clip(0, np.subtract(self.zeros.shape, 1))
-        zero = self.zeros[*indices.T]
-        return ndimage.minimum_filter(self.zeros, 3)[*indices.T] if around and zero.any() else zero
+        return (widen(self.zeros) if widen else self.zeros)[*indices.T]
 
 
 def describe_holes(records: FrameRecords, frames: range, voxel_size: tuple[float, ...]) -> list[str]:
@@ -66,9 +66,10 @@ def _lost_cells(frame: Callable[[int], _Frame], frames: range, t: int) -> Iterat
     """For frames near `t`, their cells that lie in its zeros."""
     for side in (-1, 1):
         for witness in (n for n in range(t + side, t + side * (_REACH + 1), side) if n in frames):
-            lost = frame(witness).centres[frame(t).is_zero(frame(witness).centres, around=True)]
+            lost = frame(witness).centres[frame(t).is_zero(frame(witness).centres)]
+            lost = lost[frame(t).is_zero(lost, partial(ndimage.minimum_filter, size=3))]
             # Where the background itself is zero, cells that move leave zeros behind. Then the other side must agree.
-            if len(lost) and not frame(witness).noisy:
-                others = [frame(n) for n in range(t - side, t - side * (_REACH + 1), -side) if n in frames]
-                lost = lost[np.any([np.zeros(len(lost)), *(~other.is_zero(lost) for other in others)], axis=0)]
-            yield witness, lost
+            sure = ~frame(witness).is_zero(lost, partial(ndimage.maximum_filter, size=7))
+            for other in (n for n in range(t - side, t - side * (_REACH + 1), -side) if n in frames):
+                sure |= ~frame(other).is_zero(lost)
+            yield witness, lost[sure]

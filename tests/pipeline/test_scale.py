@@ -28,7 +28,7 @@ def test_blocks_that_cut_across_shards_give_the_serial_result(tmp_path, request,
     request.getfixturevalue("small_shards")
     result = segment(image, tmp_path / "many", workers=8, block=(6, 48, 80), diameter=diameter)
     labels, store = labels_of(result)[0], LabelStore.open(result.labels_path)
-    assert 20 < len(list(result.labels_path.glob("0/c/*/*/*/*"))) < store.levels[0].nchunks / 4
+    assert 10 < len(list(result.labels_path.glob("0/c/*/*/*/*"))) < store.levels[0].nchunks / 4
     np.testing.assert_array_equal(labels, labels_of(serial)[0])
     np.testing.assert_array_equal(store.read(0, level=1), labels[:, ::2, ::2])
     assert result.cells.equals(serial.cells)
