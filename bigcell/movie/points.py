@@ -7,6 +7,7 @@ import pandas as pd
 
 from bigcell.errors import InputError
 from bigcell.movie.lineages import Lineage, is_geff, is_trackmate, read_geff, read_trackmate
+from bigcell.movie.locations import Location, locate
 from bigcell.settings import Span
 from bigcell.text import TEXT_SUFFIXES, numbers, pick_columns, plain_name, read_table
 
@@ -31,7 +32,7 @@ def read_points(
     `frames` are kept.
     """
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
-    table = source if isinstance(source, pd.DataFrame) else _read_file(Path(source).expanduser(), with_parents)
+    table = source if isinstance(source, pd.DataFrame) else _read_file(locate(source), with_parents)
     needed = ["id", "t", "y", "x", *["parent"] * with_parents]
     table = pick_columns(name, table.rename(columns=plain_name), needed, ["z", "radius"], _LAYOUT)
     if table["z"].isna().all():
@@ -44,7 +45,9 @@ def read_points(
     return points.sort_values(["t", "id"], ignore_index=True)
 
 
-def _read_file(path: Path, with_parents: bool) -> pd.DataFrame:
+def _read_file(path: Location, with_parents: bool) -> pd.DataFrame:
+    if not isinstance(path, Path):
+        raise InputError(f"{path} is a table, which is read only from a disk. Copy it there.")
     try:
         if path.suffix.lower() == ".parquet":
             return pd.read_parquet(path)

@@ -273,3 +273,11 @@ def test_time_steps_and_positions_of_other_programs(shared):
     assert list_positions(formats / "ome-zarr/plate_v04.zarr") == [
         f"{r}/{c}/{f}" for r in "AB" for c in "12" for f in "01"
     ]
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_a_truncated_nd2_is_named(shared, tmp_path, kept):
+    content = (shared / "data/formats/nd2/zstack.nd2").read_bytes()
+    (tmp_path / "cut.nd2").write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(InputError, match=r"cut\.nd2 is not a readable ND2 file"):
+        open_movie(tmp_path / "cut.nd2")

@@ -10,6 +10,7 @@ import pytest
 from writers import WRITERS
 
 from bigcell import InputError, open_movie
+from bigcell.movie.points import read_points
 
 MOVIE = np.random.default_rng(0).integers(1, 60000, (2, 1, 18, 20, 70)).astype(np.uint16)
 
@@ -64,3 +65,5 @@ def test_a_wrong_address_is_named_but_a_secret_never_is(address):
         with pytest.raises(InputError, match="credentials") as caught:
             open_movie(secret)
         assert "hunter2" not in str(caught.value)
+    with pytest.raises(InputError, match="credentials"):
+        read_points(address.replace("//", "//me:hunter2@") + "/a.csv")
