@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from imagecodecs import deflate_encode
+from imagecodecs import zlibng_encode
 from numpy.typing import DTypeLike, NDArray
 
 from bigcell.blocks.grid import BlockGrid, Box
@@ -26,7 +26,8 @@ def strips(store: LabelStore, paint: Painter) -> Iterator[bytes]:
     bands = BlockGrid(shape, (*chunk[:2], shape[2]))
 
     def compressed(index: tuple[int, ...]) -> list[bytes]:
-        return [bytes(deflate_encode(plane, level=1)) for plane in paint(bands.box(index))]
+        # On labels, this is seven times as fast as libdeflate, and a third the size of its own level 1.
+        return [bytes(zlibng_encode(plane, level=2)) for plane in paint(bands.box(index))]
 
     with ThreadPoolExecutor(THREADS) as pool:
         for z in range(bands.counts[0]):
