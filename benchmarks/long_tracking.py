@@ -16,9 +16,9 @@ from measure import show, timed_process
 import bigcell
 from bigcell.store.labels import LabelStore
 
-# Runs the command, and notes the share of its tracking time that goes into checkpoints.
+# Notes the share of the tracking time that goes into checkpoints, and a peak that owes nothing to the parent process.
 TRACK = """
-import pathlib, sys, time, bigcell
+import json, pathlib, re, sys, time, bigcell
 from bigcell.pipeline import checkpoints, linking
 spent = {}
 def timed(owner, name):
@@ -31,13 +31,15 @@ def timed(owner, name):
     setattr(owner, name, wrapper)
 timed(checkpoints.Checkpoints, "save_if_due"), timed(linking._Job, "track")
 bigcell.track(sys.argv[1], sys.argv[1], progress=False)
-pathlib.Path(sys.argv[2]).write_text(str(spent["save_if_due"] / spent["track"]))
+peak = int(re.search("VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+notes = {"peak_gb": peak, "checkpoint_share": spent["save_if_due"] / spent["track"]}
+pathlib.Path(sys.argv[2]).write_text(json.dumps(notes))
 """
 
 
 def main(simulation: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        out, share = Path(folder, "out"), Path(folder, "share")
+        out, notes = Path(folder, "out"), Path(folder, "notes")
         result = bigcell.segment(simulation / "movie.ome.zarr", out, frames=(0, 1), progress=False)
         cells, record = result.cell_count, result.records.read(0)
         for frames in (100, 1000):
@@ -47,10 +49,11 @@ def main(simulation: Path) -> None:
                 for level in result.labels_path.glob("*/c"):
                     shutil.copytree(level / "0", level / str(t), dirs_exist_ok=True)
             shutil.rmtree(result.state_path / "tracking", ignore_errors=True)
-            result.run_path.write_text(json.dumps(result.run | {"frames": [0, frames]}))
-            cost = timed_process(["-c", TRACK, out, share], {})
+            source = result.run["input"] | {"fingerprint": "", "shape": [frames, *result.run["input"]["shape"][1:]]}
+            result.run_path.write_text(json.dumps(result.run | {"frames": [0, frames], "input": source}))
+            cost = timed_process(["-c", TRACK, out, notes], {}) | json.loads(notes.read_text())
             files = len(list((result.state_path / "tracking").iterdir()))
-            show(frames=frames, cells=cells, **cost, files=files, checkpoint_share=float(share.read_text()))
+            show(frames=frames, cells=cells, **cost, files=files)
 
 
 if __name__ == "__main__":

@@ -86,6 +86,8 @@ def locate(
         new = new[near]
         where[new] = inside[near]
     if len(new):
+        twins = KDTree(where[new]).query_ball_point(where[new], _SAME_CELL * np.fmax(within[new], _LEAST_REACH))
+        new = new[[min(near) == own for own, near in enumerate(twins)]]
         added = {name: np.full(len(new), np.nan if v.dtype.kind == "f" else 0, v.dtype) for name, v in rows.items()}
         added |= {"id": missed_ids[ends[0][new]], "t": np.full(len(new), t)}
         added |= zip(PLACE, where[new].T, strict=True)

@@ -56,6 +56,7 @@ def test_a_missed_cell_is_linked_into_its_track_even_in_a_frame_without_points(t
     cells = track(text, POINTS.query("id != 404 and t != 2"))
     first, second = cells.index[cells.index > 1000]
     assert cells.loc[[first, 307, second, 504], "parent"].tolist() == [107, first, 304, second]
+    pd.testing.assert_frame_equal(track(text, POINTS.query("id != 404 and t != 2"), "a copy.csv"), cells)
 
 
 def test_daughters_may_be_first_seen_in_different_frames(track):
