@@ -19,6 +19,7 @@ from bigcell.errors import InputError
 from bigcell.movie.points import read_points
 from bigcell.progress import say
 from bigcell.store.cells import FIRST_MENDED_ID, PLACE, places
+from bigcell.store.exchange import from_trackmate
 from bigcell.store.folder import Folder
 from bigcell.store.selection import ALL_LINEAGES
 from bigcell.text import read_table
@@ -108,6 +109,8 @@ def _read(path: Path, taken: set[str], reference: _Reference, progress: bool) ->
             return read_typed(path, table, taken, reference.cells_with)
     spots = read_points(path, with_parents=True)
     source = f"from {path.name}: {hashlib.sha256(pd.util.hash_pandas_object(spots).to_numpy()).hexdigest()[:12]}"
+    if path.suffix.lower() == ".xml" and reference.source:
+        spots = from_trackmate(spots, {"input": reference.source})
     corrections = Corrections.none()
     if len(spots) and source not in taken:
         cells = reference.cells("t", np.arange(spots["t"].min(), spots["t"].max() + 1))

@@ -180,11 +180,15 @@ def test_positions_follow_a_moving_origin_and_cut_cells_have_no_light_without_th
     result = run({4: merged})
     cells, origins = result.cells, np.array([100, -50, 3000]) + np.arange(FRAMES)[:, None] * [0, 0.7, 0.2]
 
-    moved = retrack(result, input=result.run["input"] | {"origins": origins.tolist(), "name": "gone.zarr"}).cells
+    moved = retrack(result, input=result.run["input"] | {"origins": origins.tolist(), "name": "gone.tif"}).cells
 
     for names in (["z", "y", "x"], ["z_min", "y_min", "x_min"], ["z_max", "y_max", "x_max"]):
         np.testing.assert_allclose(np.sort(moved[names] - origins[moved["t"]], 0), np.sort(cells[names], 0), atol=1e-9)
     assert moved["track"].nunique() == len(CENTRES) and moved.loc[moved["sum_c0"].isna(), "t"].tolist() == [4, 4]
+    # TrackMate counts from the first voxel of a TIFF, which must not pass for an edit.
+    assert command("export", result.path, result.path.parent / "a.xml", "--format", "trackmate") == 0
+    again = bigcell.track(result, result.path, corrections=result.path.parent / "a.xml", progress=False)
+    assert again.run["stages"]["track"]["corrections"]["kept"] == 0
 
 
 def corrected(result, text):
