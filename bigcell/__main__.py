@@ -1,5 +1,5 @@
 import sys
 
-from bigcell.cli.main import main
+from bigcell.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

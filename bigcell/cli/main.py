@@ -1,5 +1,6 @@
 """The `bigcell` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
+import gc
 import json
 import logging
 import signal
@@ -13,14 +14,22 @@ from bigcell.cli.parser import COMMANDS, build_parser
 from bigcell.errors import BigcellError, BigcellWarning, InputError, explain
 
 
+def program() -> int:
+    """Imports make millions of objects that live to the end. Searching them for garbage costs a short run a tenth."""
+    gc.set_threshold(200_000)
+    # A queue's warning that time is up ends a run as tidily as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main()
+    gc.freeze()
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     name, as_json = options.pop("command"), options.pop("json", False)
     arguments = [options.pop(argument) for argument in COMMANDS[name].arguments]
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what matters of it is in our own errors
     kept = " The same command resumes." if name in ("run", "segment", "track", "train") else ""
-    # A queue's warning that time is up ends a run as tidily as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="always", category=BigcellWarning):
             warnings.showwarning = _show_warning

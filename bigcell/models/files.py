@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = Path(__file__).with_name("nuclei.safetensors")
 _FORMAT_VERSION = 1
-_KEY = "bigcell.nuclei"
+_KEY, _RANGE = "bigcell.nuclei", "range."
 
 
 def read_settings(path: Path) -> ModelSettings:
@@ -42,14 +42,17 @@ def load_network(path: Path) -> "Network":
     from bigcell.models.network import Network
 
     network = Network(read_settings(path).architecture)
-    network.load_state_dict(load_file(path))
+    tensors = load_file(path)
+    network.ranges = {name.removeprefix(_RANGE): tensors.pop(name) for name in list(tensors) if name.startswith(_RANGE)}
+    network.load_state_dict(tensors)
     return network
 
 
 def save_model(path: Path, network: "Network", settings: ModelSettings) -> None:
     from safetensors.torch import save
 
-    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    tensors = network.state_dict() | {_RANGE + name: ranges for name, ranges in network.ranges.items()}
+    weights = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     header = {_KEY: json.dumps({"format_version": _FORMAT_VERSION, **asdict(settings)})}
     with replacing(path) as partial:
         partial.write_bytes(save(weights, header))

@@ -40,6 +40,7 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        self.ranges: dict[str, Tensor] = {}  # of a trained network; see `integers.measure_ranges`
         widths = architecture.widths
         inputs = architecture.slices + 2 * architecture.context
         levels = [[_Layer(inputs, widths[0], size=4, stride=2), _Layer(widths[0], widths[0])]]

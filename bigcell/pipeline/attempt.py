@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 
+from threadpoolctl import threadpool_limits
+
 from bigcell.errors import BigcellError, explain
 from bigcell.pipeline.ledger import Ledger
 from bigcell.progress import log
@@ -27,7 +29,8 @@ class _LogFile(logging.FileHandler):
 
 @contextmanager
 def attempt(folder: Folder, settings: Settings) -> Iterator[Ledger]:
-    with folder.claimed() as lost:
+    # The tracker's matrices are small, and idle BLAS threads would spin on cores that blocks need.
+    with folder.claimed() as lost, threadpool_limits(1, "blas"):
         ledger = Ledger(folder, settings, lost)
         ledger.save(host=socket.gethostname())
         handler, level = _LogFile(folder.log_path, encoding="utf-8", errors="replace"), log.level

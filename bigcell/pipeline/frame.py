@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from bigcell.segmentation.flood import BlockGraph
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.measure import Measures, add_blocks
 from bigcell.segmentation.merge import Merged, merge_blocks
-from bigcell.segmentation.nodes import START, Ints, empty_table
+from bigcell.segmentation.nodes import START, Ints, Nodes, empty_table
 from bigcell.segmentation.source import Source
 from bigcell.segmentation.survey import PATCH, Levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
@@ -32,6 +32,12 @@ class Surveyed:
     thumbnail: NDArray[np.uint8]
     thumbnail_step: Index
     zeros: NDArray[np.bool_]  # on the thumbnail's grid
+
+
+class Numbering(NamedTuple):
+    tables: dict[Index, Nodes]  # as in `Merged`
+    moved: Ints  # rows of (new label, z, y, x) for the voxels that leave their cell
+    cells: int
 
 
 def survey_frame(job: FrameJob, source: Source, workers: Workers, advance: Advance, keep: bool = True) -> Surveyed:
@@ -57,20 +63,17 @@ def find_cells(job: FrameJob, levels: Levels, workers: Workers, advance: Advance
     discard(job.binned.folder)
     blocks, notes, thresholds = job.nodes.grid, job.notes("flood"), job.model.settings.thresholds
     workers.run(partial(tasks.flood_block, job), blocks, notes, partial(advance, "flood"))
-    graphs = ((index, BlockGraph(**notes.read(index))) for index in blocks.indices())
-    return refine.drop_debris(merge_blocks(graphs, thresholds.smallest_seed), thresholds)
+    merged = merge_blocks(blocks.indices(), lambda index: BlockGraph(**notes.read(index)), thresholds.smallest_seed)
+    return refine.drop_debris(merged, thresholds)
 
 
 def write_cells(
-    job: FrameJob, source: Source, merged: Merged, writer: FrameWriter, workers: Workers, advance: Advance
+    job: FrameJob, source: Source, numbering: Numbering, writer: FrameWriter, workers: Workers, advance: Advance
 ) -> Measures:
-    """Split what is merged in z, write the labels, and measure them."""
-    moved = _split(job, merged, workers)
-    numbers = np.arange(max(len(merged.cells), moved[:, 0].max(initial=0) + 1), dtype=np.int32)
-    moved_in, tables = _by_block(job.nodes.grid, moved[:, 1:]), merged.tables
-    del merged
+    tables, moved, count = numbering
+    numbers, moved_in = np.arange(count + 1, dtype=np.int32), _by_block(job.nodes.grid, moved[:, 1:])
     place: Place = "driver" if source.mask and not source.on_disk else "cpu"
-    light = partial(tasks.light_block, job, source.roi, None if job.copied else source)
+    light = partial(tasks.light_block, job, source.roi, None if job.source.copied else source)
     # A speck can vanish on the input's grid or under the mask. The second round closes the gap in the numbers.
     for name in ("final", "renumbered"):
         for index, table in tables.items():
@@ -138,11 +141,11 @@ def write_pyramid(writer: FrameWriter, workers: Workers) -> None:
         workers.run(partial(writer.write_coarse, level), writer.grid(level), notes)
 
 
-def _split(job: FrameJob, merged: Merged, workers: Workers) -> Ints:
-    """Rows of (new label, z, y, x) for the voxels that leave their cell. New labels follow the last old one."""
+def split_cells(job: FrameJob, merged: Merged, workers: Workers) -> Numbering:
+    """Parts what is merged in z. New labels follow the last old one."""
     suspects = refine.merge_suspects(merged.cells, job.model.settings.thresholds.split)
     if not len(suspects):
-        return np.empty((0, 4), np.int64)
+        return Numbering(merged.tables, np.empty((0, 4), np.int64), len(merged.cells) - 1)
     blocks, notes = job.nodes.grid, job.notes("split")
     for index, rows in _by_block(blocks, merged.cells[suspects][:, START]).items():
         note: Arrays = {
@@ -153,8 +156,9 @@ def _split(job: FrameJob, merged: Merged, workers: Workers) -> Ints:
         job.notes("merged").write(index, note)
     workers.run(partial(tasks.split_block, job), blocks, notes)
     moved = np.concatenate([notes.read(index)["moved"] for index in blocks.indices()])
-    _, part = np.unique(moved[:, 0] << 20 | moved[:, 1], return_inverse=True)
-    return np.column_stack([part + len(merged.cells), moved[:, 2:]])
+    parts, part = np.unique(moved[:, 0] << 20 | moved[:, 1], return_inverse=True)
+    moved = np.column_stack([part + len(merged.cells), moved[:, 2:]])
+    return Numbering(merged.tables, moved, len(merged.cells) - 1 + len(parts))
 
 
 def _by_block(blocks: BlockGrid, voxels: NDArray[Any]) -> dict[Index, NDArray[np.intp]]:

@@ -10,21 +10,29 @@ from dask.base import tokenize
 
 from bigcell.blocks.grid import BlockGrid, corner, rereading
 from bigcell.blocks.scratch import discard
-from bigcell.pipeline.frame import Surveyed, devices_used, find_cells, measure_brightness, survey_frame, write_cells
+from bigcell.pipeline.frame import (
+    Surveyed,
+    devices_used,
+    find_cells,
+    measure_brightness,
+    split_cells,
+    survey_frame,
+    write_cells,
+)
 from bigcell.pipeline.kept import checksum
 from bigcell.pipeline.plan import Plan
 from bigcell.pipeline.sequence import Turn
 from bigcell.progress import say
 from bigcell.segmentation import diameter as sizing
 from bigcell.segmentation import tasks
-from bigcell.segmentation.job import FrameJob, Model
+from bigcell.segmentation.job import FrameJob, Layout, Model
 from bigcell.segmentation.merge import Merged
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.write import FrameWriter
 from bigcell.store.frames import FrameRecord
 from bigcell.store.labels import LabelStore
 
-_MOST_REREADING = 2.0
+LARGEST_COPY, _MOST_REREADING = 2**30, 2.0
 
 
 @dataclass(frozen=True)
@@ -36,10 +44,14 @@ class _Draft:
 
 
 def copied_channels(plan: Plan, shard: tuple[int, ...]) -> int:
-    """For measuring, the survey keeps a copy of the channels, unless they are cheap to read again by shard."""
+    """The survey keeps a copy of the channels for measuring, which is quicker than decoding them again.
+
+    Only a frame whose copy would weigh on the disk is read twice, and only if it is cheap to read by shard.
+    """
     movie = plan.source.movie
-    cheap = movie.stored.paths and rereading(movie.shape[1:], movie.chunks, shard) <= _MOST_REREADING
-    return 0 if cheap and len(movie.channels) == 1 else len(movie.channels)
+    large = math.prod(plan.source.shape) > LARGEST_COPY and len(movie.channels) == 1
+    again = large and movie.stored.paths and rereading(movie.shape[1:], movie.chunks, shard) <= _MOST_REREADING
+    return 0 if again else len(movie.channels)
 
 
 @dataclass
@@ -59,9 +71,9 @@ class Segmentation:
         draft, sizes = self._settled_draft(turn)
         job, surveyed, diameter = draft.job, draft.surveyed, draft.diameter
         writer = FrameWriter(self.store, turn.t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
-        tables = [draft.merged]
-        del draft  # the merge's table is the largest thing in the driver, and `write_cells` lets go of it early
-        measures = write_cells(job, source, tables.pop(), writer, turn.workers, turn.advance)
+        numbering = split_cells(job, draft.merged, turn.workers)
+        del draft  # the merge's table is the largest thing in the driver
+        measures = write_cells(job, source, numbering, writer, turn.workers, turn.advance)
         brightness = measure_brightness(job, measures.sums, corner(source.roi), surveyed.levels, turn.workers)
         step = np.array(surveyed.thumbnail_step)
         facts: dict[str, Any] = {
@@ -99,8 +111,9 @@ class Segmentation:
 
     def _job(self, turn: Turn, grid: ModelGrid, purpose: str) -> FrameJob:
         movie, folder = self.plan.source.movie, turn.scratch / f"{purpose}-{tokenize(asdict(grid))[:12]}"
-        copied = (movie.dtype.name,) * copied_channels(self.plan, self.store.shard(0))
-        return FrameJob(turn.t, grid, self.model, folder, movie.chunks, turn.voxels, self.plan.settings.block, copied)
+        whole = movie.dtype in (np.uint8, np.uint16) and not (self.plan.source.median or self.plan.source.background)
+        source = Layout(movie.chunks, movie.dtype.name, whole, copied_channels(self.plan, self.store.shard(0)))
+        return FrameJob(turn.t, grid, self.model, folder, source, turn.voxels, self.plan.settings.block)
 
     def _draft(self, turn: Turn, diameter: float) -> _Draft:
         source = self.plan.source

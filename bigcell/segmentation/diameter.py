@@ -8,7 +8,7 @@ from bigcell.errors import InputError
 from bigcell.segmentation.nodes import START, STOP, VOLUME, Ints
 from bigcell.segmentation.refine import depths
 from bigcell.segmentation.scale import ModelGrid
-from bigcell.segmentation.sizes import section_diameters, typical, typical_diameter
+from bigcell.segmentation.sizes import sampled, section_diameters, typical, typical_diameter
 
 # Pixels across a nucleus.
 SMALLEST, LARGEST = 3.0, 600.0
@@ -36,8 +36,8 @@ def check_diameter(diameter: float, pixel: float, unit: str) -> None:
 
 def measure(cells: Ints, grid: ModelGrid, voxel_size: tuple[float, ...], correction: float) -> Sizes:
     """From the rows of `Merged.cells`."""
-    cells = cells[1:]
-    if not len(cells):
+    count, cells = len(cells) - 1, cells[1:][sampled(len(cells))]
+    if not count:
         return Sizes(0, None, None)
     plane, *sides = np.multiply(grid.step, voxel_size)
     pixel = float(np.sqrt(np.prod(sides)))
@@ -46,7 +46,7 @@ def measure(cells: Ints, grid: ModelGrid, voxel_size: tuple[float, ...], correct
     if len(uncut):
         widths = section_diameters(uncut[:, VOLUME], depths(uncut))
         aspect = typical(depths(uncut) * plane / (widths * pixel), widths)
-    return Sizes(len(cells), typical_diameter(cells[:, VOLUME], depths(cells)) * pixel * correction, aspect)
+    return Sizes(count, typical_diameter(cells[:, VOLUME], depths(cells)) * pixel * correction, aspect)
 
 
 def follow(diameter: float | None, sizes: Sizes) -> float | None:

@@ -41,6 +41,14 @@ class BlockGraph(NamedTuple):
     faces: Ints
 
 
+def empty_graph() -> BlockGraph:
+    """Of a block of maps with nothing in the mask."""
+    pairs, faces = np.empty((0, 2), np.int32), np.array([[face, 0, 0] for face in range(6)])
+    return BlockGraph(
+        empty_table(1), np.zeros(1, np.uint8), pairs, pairs.astype(np.int64), pairs.astype(np.int16), faces
+    )
+
+
 def flood_block(
     relief: NDArray[Any],
     mask: NDArray[np.bool_],

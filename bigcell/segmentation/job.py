@@ -39,6 +39,16 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Of the source."""
+
+    chunks: Index
+    dtype: str
+    whole: bool  # whether what is segmented fits 16 bits
+    copied: int  # channels that the survey keeps a copy of: all or none
+
+
+@dataclass(frozen=True)
 class FrameJob:
     """Each stage has the blocks that suit it: the source's chunks, thin wide slabs, or cubes."""
 
@@ -46,20 +56,21 @@ class FrameJob:
     grid: ModelGrid
     model: Model
     folder: Path
-    chunks: Index  # of the source
+    source: Layout
     voxels: int  # per block
     block: Index | None  # the user's, in input voxels
-    copied: tuple[str, ...] = ()  # the type of each channel, if the survey keeps them for measuring
 
     def copy_of(self, channel: int) -> ScratchArray:
-        return ScratchArray(self.folder / f"channel{channel}", self.survey_blocks, self.copied[channel])
+        return ScratchArray(self.folder / f"channel{channel}", self.survey_blocks, self.source.dtype)
 
     @property
     def survey_blocks(self) -> BlockGrid:
         """In input voxels."""
         tile = tuple(t * b for t, b in zip(survey.TILE, self.grid.bins, strict=True))
         shape = self.grid.input_shape
-        block = round_up(self.block, tile) if self.block else fit_to_chunks(shape, self.chunks, tile, self.voxels)
+        block = (
+            round_up(self.block, tile) if self.block else fit_to_chunks(shape, self.source.chunks, tile, self.voxels)
+        )
         return BlockGrid(shape, block)
 
     def _model_blocks(self, multiples: Index, widest: int) -> BlockGrid:
@@ -73,7 +84,8 @@ class FrameJob:
     @property
     def binned(self) -> ScratchArray:
         block = tuple(n // b for n, b in zip(self.survey_blocks.block, self.grid.bins, strict=True))
-        return ScratchArray(self.folder / "binned", BlockGrid(self.grid.binned_shape, block), np.float32)
+        dtype = np.uint16 if self.source.whole and self.grid.bins == (1, 1, 1) else np.float32
+        return ScratchArray(self.folder / "binned", BlockGrid(self.grid.binned_shape, block), dtype)
 
     @property
     def patches(self) -> ScratchArray:

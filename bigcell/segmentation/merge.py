@@ -1,6 +1,6 @@
 """The frame-wide part of the watershed: unite what blocks share, then make the joins that they deferred."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigcell.blocks.grid import Index
+from bigcell.errors import InputError
 from bigcell.kernels import kernel
 from bigcell.segmentation.flood import BlockGraph
 from bigcell.segmentation.nodes import (
@@ -16,10 +17,13 @@ from bigcell.segmentation.nodes import (
     Edges,
     Ints,
     Nodes,
-    combine_rows,
+    add_rows,
+    empty_table,
     find_root,
     join_to_anchors,
 )
+
+MOST_NODES = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,24 @@ class Merged:
     seed_values: NDArray[Any]
 
 
-def merge_blocks(graphs: Iterable[tuple[Index, BlockGraph]], smallest_seed: int = 1) -> Merged:
-    """`graphs` come in row-major order of their blocks, and may be read one at a time."""
+def merge_blocks(indices: Iterable[Index], graph_of: Callable[[Index], BlockGraph], smallest_seed: int = 1) -> Merged:
+    """`indices` are in row-major order. Each graph is asked for twice, so that the nodes' rows are never all held."""
+    spans, cell_of, seed_values = _number_cells(indices, graph_of, smallest_seed)
+    cells = empty_table(len(seed_values))
+    for index, span in spans.items():
+        add_rows(graph_of(index).nodes, cell_of[span], cells)
+    return Merged({index: cell_of[span] for index, span in spans.items()}, cells, seed_values)
+
+
+def _number_cells(
+    indices: Iterable[Index], graph_of: Callable[[Index], BlockGraph], smallest_seed: int
+) -> tuple[dict[Index, slice], Nodes, NDArray[Any]]:
+    """Where each block's nodes lie among the frame's, the cell of each node, and each cell's seed value."""
     spans: dict[Index, slice] = {}
     waiting: dict[tuple[Index, int], Ints] = {}
     shared, parts, total = [np.empty((0, 2), np.int32)], [], 0
-    for index, graph in graphs:
+    for index in indices:
+        graph = graph_of(index)
         spans[index] = slice(total, total + len(graph.nodes))
         runs = graph.faces.copy()
         runs[:, 2] = np.where(runs[:, 2] > 0, runs[:, 2] + total, 0)
@@ -45,29 +61,37 @@ def merge_blocks(graphs: Iterable[tuple[Index, BlockGraph]], smallest_seed: int 
                 shared.append(_same_voxels(waiting.pop((index, axis)), runs[runs[:, 0] == axis]))
             following = tuple(i + (a == axis) for a, i in enumerate(index))
             waiting[following, axis] = runs[runs[:, 0] == axis + 3]
-        parts.append(graph._replace(edge_nodes=graph.edge_nodes + np.int32(total))[:-1])
+        seeds = graph.nodes[:, SEED_VOLUME].clip(max=smallest_seed).astype(np.int32), graph.nodes[:, FIRST_SEED].copy()
+        edges = graph.edge_nodes + np.int32(total), graph.edge_voxels, graph.edge_values
+        parts.append((*seeds, graph.seed_values, *edges))
         total += len(graph.nodes)
-    nodes, seed_values, pairs, voxels, values = map(np.concatenate, zip(*parts, strict=True))
+    if total > MOST_NODES:
+        raise InputError("A frame has over two billion cells, which is past the limit. Take a part with --roi.")
+    seed_volumes, first_seeds, seed_values, pairs, voxels, values = map(np.concatenate, zip(*parts, strict=True))
     del parts
 
     parents = np.arange(total, dtype=np.int32)
     _unite(parents, np.concatenate(shared))
-    seeded = np.bincount(parents, nodes[:, SEED_VOLUME], total) >= smallest_seed
+    seeded = np.bincount(parents, seed_volumes, total) >= smallest_seed
     # Seeds that are too small are dropped here, where their whole size is known.
-    seed_nodes = np.flatnonzero(seeded[parents] & (nodes[:, SEED_VOLUME] > 0))
-    seed_nodes = seed_nodes[np.argsort(nodes[seed_nodes, FIRST_SEED])]
+    seed_nodes = np.flatnonzero(seeded[parents] & (seed_volumes > 0))
+    seed_nodes = seed_nodes[np.argsort(first_seeds[seed_nodes])]
     join_to_anchors(parents, Edges(pairs, voxels, values), seeded)
 
-    _, first = np.unique(parents[seed_nodes], return_index=True)
-    founders = seed_nodes[np.sort(first)]
     cell_of_root = np.zeros(total, np.int32)
-    cell_of_root[parents[founders]] = np.arange(1, len(founders) + 1)
-    cell_of = cell_of_root[parents]
-    return Merged(
-        {index: cell_of[span] for index, span in spans.items()},
-        combine_rows(nodes, cell_of, len(founders) + 1),
-        np.concatenate([np.zeros(1, seed_values.dtype), seed_values[founders]]),
-    )
+    founders = _number_roots(parents, seed_nodes, cell_of_root)
+    return spans, cell_of_root[parents], np.concatenate([np.zeros(1, seed_values.dtype), seed_values[founders]])
+
+
+@kernel
+def _number_roots(parents: Nodes, seed_nodes: Ints, cell_of_root: Nodes) -> Ints:
+    """In the order of `seed_nodes`, whose head is overwritten with the first of each cell, and returned."""
+    count = 0
+    for node in seed_nodes:
+        if cell_of_root[parents[node]] == 0:
+            seed_nodes[count], count = node, count + 1
+            cell_of_root[parents[node]] = count
+    return seed_nodes[:count]
 
 
 def _same_voxels(a: Ints, b: Ints) -> Nodes:

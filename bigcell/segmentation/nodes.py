@@ -32,12 +32,12 @@ def empty_table(count: int) -> Ints:
 def combine_rows(table: Ints, groups: Nodes, count: int) -> Ints:
     """The row of each group of nodes."""
     combined = empty_table(count)
-    _combine(table, groups, combined)
+    add_rows(table, groups, combined)
     return combined
 
 
 @kernel
-def _combine(table: Ints, groups: Nodes, combined: Ints) -> None:
+def add_rows(table: Ints, groups: Nodes, combined: Ints) -> None:
     for node in range(len(table)):
         for column in range(PEAK + 1):
             a, b = combined[groups[node], column], table[node, column]

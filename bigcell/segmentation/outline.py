@@ -11,6 +11,7 @@ from bigcell.segmentation.scale import ModelGrid
 
 # For each input voxel along an axis: the model voxel before it, the one after, and the latter's weight.
 Between = tuple[NDArray[np.uintp], NDArray[np.uintp], NDArray[np.float32]]
+_STRETCH = 32  # voxels of a row that are passed over together if no label is near
 
 
 def model_window(grid: ModelGrid, box: Box) -> Box:
@@ -72,7 +73,12 @@ def _draw(
                     winner[i] = name if claim > vote[i] else winner[i]
                     vote[i] = max(claim, vote[i])
             target = result[k, j]
-            for i in range(len(target)):
-                left, right, share = x[0][i], x[1][i], x[2][i]
-                if level[left] + share * (level[right] - level[left]) > threshold:
-                    target[i] = winner[left if vote[left] * (one - share) >= vote[right] * share else right]
+            for first in range(0, len(target), _STRETCH):
+                last, inside = min(first + _STRETCH, len(target)) - 1, 0
+                for name in winner[x[0][first] : x[1][last] + np.uintp(1)]:
+                    inside |= name
+                for i in range(first, last + 1 if inside else 0):
+                    left, right, share = x[0][np.uintp(i)], x[1][np.uintp(i)], x[2][np.uintp(i)]
+                    if level[left] + share * (level[right] - level[left]) > threshold:
+                        nearer = left if vote[left] * (one - share) >= vote[right] * share else right
+                        target[np.uintp(i)] = winner[nearer]

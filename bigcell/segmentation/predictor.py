@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bigcell.blocks.grid import Box, box_shape, corner, intersect, relative, round_up, shift, whole
 from bigcell.kernels import kernel
 from bigcell.methods.distance import UNIT, Maps, network_input
+from bigcell.models.integers import IntegerNetwork
 from bigcell.models.network import Network
 from bigcell.segmentation.occupancy import TILE, cover, occupied_tiles
 from bigcell.segmentation.scale import MIRROR, ModelGrid
@@ -24,6 +25,7 @@ class Predictor:
     dtype: torch.dtype
     flips: bool = False
     mask_threshold: float = 0
+    integers: IntegerNetwork | None = None  # takes the network's place, if the dtype is uint8
 
     @property
     def name(self) -> str:
@@ -51,7 +53,9 @@ class Predictor:
         """One group of slices at a time, which stays in a CPU's cache."""
         architecture = self.network.architecture
         slices, context = architecture.slices, architecture.context
-        image = network_input(torch.from_numpy(scaled).to(self.device)).to(self.dtype)
+        image = torch.empty(scaled.shape, dtype=self.dtype)
+        for plane, values in zip(image, torch.from_numpy(scaled), strict=True):
+            plane.copy_(self.integers.to_bytes(network_input(values)) if self.integers else network_input(values))
         maps = np.zeros((2, *box_shape(core)), np.int16)
         for group, tiles in enumerate(occupied):
             first = group * slices
@@ -86,10 +90,13 @@ class Predictor:
                 back = [packed for axis in axes for packed in {1: (2,), 2: (0, 3), 3: (1, 4)}[axis]]
                 total = [a + b.flip(back) for a, b in zip(total, self._packed(stack.flip(axes)), strict=True)]
             total = [values / 4 for values in total]
-        return [values.cpu().contiguous().numpy() for values in total]
+        return [values.contiguous().numpy() for values in total]
 
     def _packed(self, stack: torch.Tensor) -> list[torch.Tensor]:
-        return [m[0].permute(1, 2, 0).float().unflatten(2, (-1, 2, 2)) for m in self.network.packed(stack)]
+        return [
+            m[0].permute(1, 2, 0).float().unflatten(2, (-1, 2, 2))
+            for m in (self.integers or self.network).packed(stack)
+        ]
 
 
 def _ends(area: Box) -> tuple[tuple[int, int], ...]:

@@ -11,7 +11,7 @@ from bigcell.segmentation.basins import find_basins
 from bigcell.segmentation.flood import BlockGraph, flood_block
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.nodes import PEAK, START, STOP, VOLUME, Ints, Nodes, look_up
-from bigcell.segmentation.sizes import typical
+from bigcell.segmentation.sizes import sampled, typical
 
 # Model voxels along any axis. Anything longer is no pair of nuclei, and would make a task's memory unbounded.
 _LONGEST = 64
@@ -45,15 +45,27 @@ def _find_peaks(nodes: Nodes, cell: Maps, least: int, table: Ints) -> None:
 
 
 def drop_debris(merged: Merged, thresholds: Thresholds) -> Merged:
-    """Without the objects that the network doubts, and those far below the frame's typical volume."""
+    """Without the objects that the network doubts, and those far below the frame's typical volume. Spoils `merged`."""
     volumes, kept = merged.cells[:, VOLUME], merged.cells[:, PEAK] >= thresholds.peak * UNIT
     kept[0] = False
     if kept.any():
-        kept &= volumes >= thresholds.debris * typical(volumes[kept], np.cbrt(volumes[kept]))
+        sample = volumes[kept][sampled(kept.sum())]
+        kept &= volumes >= thresholds.debris * typical(sample, np.cbrt(sample))
     kept[0] = True
     numbers = ((np.cumsum(kept) - 1) * kept).astype(np.int32)
     tables = {index: numbers[table] for index, table in merged.tables.items()}
-    return Merged(tables, merged.cells[kept], merged.seed_values[kept])
+    return Merged(tables, _compact(merged.cells, kept), merged.seed_values[kept])
+
+
+@kernel
+def _compact(rows: Ints, kept: NDArray[np.bool_]) -> Ints:
+    """`rows[kept]`, in the place of `rows`: a copy would double the largest table of a frame."""
+    count = 0
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            rows[count, column] = rows[row, column]
+        count += kept[row]
+    return rows[:count]
 
 
 def merge_suspects(cells: Ints, factor: float) -> NDArray[np.intp]:
@@ -62,8 +74,8 @@ def merge_suspects(cells: Ints, factor: float) -> NDArray[np.intp]:
         return np.empty(0, np.intp)
     cells = cells[1:]
     large = cells[:, VOLUME] > factor * cells[:, VOLUME].mean()
-    bounded = (cells[:, STOP] - cells[:, START]).max(axis=1) <= _LONGEST
-    return np.flatnonzero(large & bounded & (depths(cells) > np.median(depths(cells)))) + 1
+    rows = np.flatnonzero(large & (depths(cells) > np.median(depths(cells))))
+    return rows[(cells[rows, STOP] - cells[rows, START]).max(axis=1) <= _LONGEST] + 1
 
 
 def split_in_z(maps: Maps, inside: NDArray[np.bool_], thresholds: Thresholds) -> Nodes | None:
@@ -74,14 +86,14 @@ def split_in_z(maps: Maps, inside: NDArray[np.bool_], thresholds: Thresholds) ->
         return None
     relief, box = flood_inputs(maps, thresholds.mask, thresholds.seed)[0], whole(inside.shape)
     nodes, graph = flood_block(relief, inside, seeds, box, box, inside.shape, thresholds.smallest_seed)
-    return look_up(merge_blocks([(_ONLY_BLOCK, graph)], thresholds.smallest_seed).tables[_ONLY_BLOCK], nodes)
+    return look_up(merge_blocks([_ONLY_BLOCK], lambda _: graph, thresholds.smallest_seed).tables[_ONLY_BLOCK], nodes)
 
 
 def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
     """From maps to labels in one block, with the steps that a run takes block by block."""
     box = whole(maps.shape[1:])
     nodes, graph = flood_maps(maps, thresholds, box, box, maps.shape[1:])
-    merged = drop_debris(merge_blocks([(_ONLY_BLOCK, graph)], thresholds.smallest_seed), thresholds)
+    merged = drop_debris(merge_blocks([_ONLY_BLOCK], lambda _: graph, thresholds.smallest_seed), thresholds)
     labels, cells = look_up(merged.tables[_ONLY_BLOCK], nodes), merged.cells
     count = len(cells) - 1
     for label in merge_suspects(cells, thresholds.split):

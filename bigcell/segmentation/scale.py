@@ -1,7 +1,7 @@
 """The grid on which a frame is predicted and flooded: the one where nuclei have the model's size."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +75,7 @@ class ModelGrid:
         sources = (self.taps(axis, part)[0] for axis, part in enumerate(box))
         return tuple(slice(int(s.min()), int(s.max()) + 1) for s in sources)
 
-    def resample(self, binned: NDArray[np.float32], box: Box, levels: Levels) -> NDArray[np.float32]:
+    def resample(self, binned: NDArray[Any], box: Box, levels: Levels) -> NDArray[np.float32]:
         """The model voxels of `box`, which may reach past the frame, with the low level at 0 and the high at 1."""
         z, y, x = ((s - s.min(), w) for s, w in (self.taps(axis, part) for axis, part in enumerate(box)))
         gain = 1 if levels.blank else 1 / (levels.high - levels.low)
@@ -96,7 +96,7 @@ def _snap(step: float, tolerance: float) -> float:
 
 @kernel
 def _interpolate(
-    binned: NDArray[np.float32], z: Taps, y: Taps, x: Taps, levels: tuple[np.float32, ...], result: NDArray[np.float32]
+    binned: NDArray[Any], z: Taps, y: Taps, x: Taps, levels: tuple[np.float32, ...], result: NDArray[np.float32]
 ) -> None:
     low, gain, noise = levels
     row = np.empty(binned.shape[2], np.float32)
@@ -112,7 +112,7 @@ def _interpolate(
                     if weight > 0:
                         source = binned[z[0][k, a], y[0][j, b]]
                         for i in range(len(row)):
-                            value = source[i] - low
+                            value = np.float32(source[i]) - low
                             row[i] += weight * (background if value < darkest else value)
             target = result[k, j]
             if columns.shape[1] == 1:

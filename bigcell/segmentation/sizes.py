@@ -7,6 +7,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 
+def sampled(cells: int) -> slice:
+    """Enough of a frame's cells for a median, so that its memory does not grow with them."""
+    return slice(None, None, 1 + cells // 2**18)
+
+
 def typical(values: NDArray[Any], weights: NDArray[np.float64]) -> float:
     """The weighted median."""
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

@@ -10,6 +10,7 @@ from scipy import ndimage
 from bigcell.blocks.grid import BlockGrid, Box, Index, box_shape, corner, expand, intersect, relative
 from bigcell.blocks.scratch import Arrays
 from bigcell.segmentation import refine, survey
+from bigcell.segmentation.flood import empty_graph
 from bigcell.segmentation.job import FrameJob
 from bigcell.segmentation.measure import Labels
 from bigcell.segmentation.nodes import START, STOP, Nodes, look_up
@@ -26,15 +27,14 @@ def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: 
     box = job.survey_blocks.box(index)
     channels = source.channels(job.t, box)
     for channel, voxels in channels:
-        if keep and job.copied and voxels.any():
+        if keep and job.source.copied and voxels.any():
             job.copy_of(channel).write(index, voxels)
         if channel == source.movie.channel:
             raw = source.read(job.t, box, voxels)
     binned = survey.bin_voxels(raw, job.grid.bins)
     means, tiles = survey.describe_tiles(binned)
     if keep and means.any():
-        exact = job.grid.bins == (1, 1, 1) and raw.dtype in (np.uint8, np.uint16)
-        job.binned.write(index, binned.astype(raw.dtype) if exact else binned)
+        job.binned.write(index, binned.astype(job.binned.dtype, copy=False))
         job.patches.write(index, means)
     start = corner(job.binned.grid.box(index))
     piece, piece_start = thumbnail.pool(means, start)
@@ -81,6 +81,8 @@ def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
 def flood_block(job: FrameJob, index: Index) -> Arrays:
     thresholds, core = job.model.settings.thresholds, job.nodes.grid.box(index)
     window = expand(core, _FLOOD_HALO, job.grid.shape)
+    if not job.maps.holds(window):
+        return empty_graph()._asdict()
     nodes, graph = refine.flood_maps(job.maps.read(window), thresholds, core, window, job.grid.shape)
     if len(graph.nodes) > 1:
         job.nodes.write(index, nodes.astype(np.uint16 if len(graph.nodes) <= 2**16 else np.int32))
@@ -149,7 +151,7 @@ def light_block(job: FrameJob, roi: Box, source: Source | None, box: Box) -> NDA
     """Every channel of a box of the movie's own grid: from the survey's copy, or else read again."""
     overlap = intersect(box, roi)
     local = relative(overlap, roi)
-    channels = [source.raw(job.t, local)] if source else [job.copy_of(c).read(local) for c in range(len(job.copied))]
+    channels = [source.raw(job.t, local)] if source else [job.copy_of(c).read(local) for c in range(job.source.copied)]
     return _padded(np.stack(channels) if len(channels) > 1 else channels[0][None], overlap, box)
 
 

@@ -129,7 +129,8 @@ def _flood(own: Arrays, beside: list[list[Arrays] | None], core: Box, shape: Ind
 
 
 def _merge(graphs: list[BlockGraph], counts: Index) -> dict[Index, NDArray[Any]]:
-    merged = merge_blocks(zip(np.ndindex(*counts), graphs, strict=True))
+    by_index = dict(zip(np.ndindex(*counts), graphs, strict=True))
+    merged = merge_blocks(by_index, by_index.__getitem__)
     return {index: merged.seed_values[table] for index, table in merged.tables.items()}
 
 

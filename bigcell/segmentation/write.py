@@ -63,4 +63,5 @@ class FrameWriter:
         self.store.write_shard(self.t, level, index, labels)
         if level + 1 < len(self.store.levels):
             thinned = labels[tuple(slice(None, None, s) for s in self.store.stride_to(level + 1))]
-            self._staged(level + 1).write(index, np.ascontiguousarray(thinned))
+            thinned = np.ascontiguousarray(thinned)
+            self._staged(level + 1).write(index, thinned.astype(np.uint16) if thinned.max() < 2**16 else thinned)

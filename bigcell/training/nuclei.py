@@ -9,11 +9,13 @@ import torch
 from bigcell.errors import InputError
 from bigcell.models.devices import choose_device
 from bigcell.models.files import DEFAULT_MODEL, load_network, read_settings, save_model
+from bigcell.models.integers import measure_ranges
 from bigcell.models.network import Network
 from bigcell.models.settings import ModelSettings
 from bigcell.progress import say
 from bigcell.segmentation.predict import make_predictor
 from bigcell.settings import TrainingSettings
+from bigcell.training.augment import draw_batch
 from bigcell.training.dataset import find_pairs, load_samples
 from bigcell.training.loop import Schedule, fit
 from bigcell.training.picture import draw_training
@@ -79,6 +81,9 @@ def train_model(
     checkpoint, picture = (dest.with_name(dest.name + ending) for ending in (".checkpoint", ".png"))
     network, history = fit(network, training, validation, schedule, choose_device(device), checkpoint, progress)
 
+    rng = np.random.default_rng(schedule.seed)
+    batches = (draw_batch(training, 16, model.architecture, rng)[0] for _ in range(min(schedule.steps, 32)))
+    network.ranges = measure_ranges(network, batches)
     predictor = make_predictor(network, device)
     splits = [split for split in splits if split.validation]
     maps = [[predict_sample(predictor, sample) for sample in split.validation] for split in splits]

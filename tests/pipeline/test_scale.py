@@ -35,7 +35,8 @@ def test_blocks_that_cut_across_shards_give_the_serial_result(tmp_path, request,
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_every_channel_is_measured_across_shards_and_inside_a_region(tmp_path, small_shards, channels):
+def test_every_channel_is_measured_across_shards_and_inside_a_region(tmp_path, small_shards, channels, monkeypatch):
+    monkeypatch.setattr("bigcell.pipeline.segmenting.LARGEST_COPY", 0)  # so one channel is read again, and three copied
     image = np.random.default_rng(0).integers(0, 999, (channels, *SHAPE), np.uint16)
     image[0] = photograph(balls(SHAPE, lattice(SHAPE)) > 0)
     zarr.create_array(tmp_path / "a.zarr", data=image, chunks=(1, 4, 16, 16), dimension_names=list("czyx"))

@@ -91,7 +91,7 @@ def test_seeds_are_united_sized_and_numbered_over_the_whole_frame(seed):
         window = expand(grid.box(index), halo, shape)
         arrays = relief[window], mask[window], seeds[window].astype(np.uint8)
         flooded[index] = flood_block(*arrays, grid.box(index), window, shape, smallest_seed=3)
-    merged = merge_blocks(((index, graph) for index, (_, graph) in flooded.items()), smallest_seed=3)
+    merged = merge_blocks(flooded, lambda index: flooded[index][1], smallest_seed=3)
     result = np.zeros(shape, int)
     for index, (nodes, _) in flooded.items():
         result[grid.box(index)] = merged.tables[index][nodes]
