@@ -52,6 +52,12 @@ def _share(value: Any) -> float:
     return positive(value)
 
 
+def preset_name(value: Any) -> str | None:
+    if str(value).lower() not in ("paper", "default"):
+        raise ValueError
+    return "paper" if str(value).lower() == "paper" else None
+
+
 def _seed(value: Any) -> int:
     return count(int(value) + 1) - 1
 
@@ -205,6 +211,7 @@ class Settings(Options):
     )
     mask: Any = option(lambda value: value, "FILE", "an image of the frame's shape that is 0 where nothing counts")
     model: Path | None = option(path, "FILE", "a nucleus model from `bigcell train`")
+    preset: str | None = option(preset_name, "NAME", "`paper` segments and tracks as Scherr and others published it")
     seed_threshold: float | None = option(
         _share, "S", "between 0 and 1; higher parts touching nuclei, lower keeps faint ones; the model's own if absent"
     )
@@ -218,6 +225,9 @@ class Settings(Options):
     )
     hindsight: bool = option(bool, "", "link each frame without looking ahead; reject and mend nothing", True)
     tracker: Path | None = option(path, "FILE", "tracking costs from `bigcell train --tracker`")
+    marked: Any = option(
+        lambda value: value, "FILE", "with --preset paper, track only the cells that this marks in the first frame"
+    )
     corrections: Path | None = option(path, "FILE", "a table of corrections, or a lineage edited in TrackMate")
     block: tuple[int, ...] | None = option(counts(3), "Z,Y,X", "input voxels per block; labels do not depend on it")
     workers: int | None = option(count, "N", "blocks at work at once, 1 or more; one per core if absent")

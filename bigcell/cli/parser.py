@@ -15,8 +15,19 @@ _MOVIE = (
 )
 _OUT = "the result folder: new, empty, or an earlier result of the same input"
 _READING = ("voxel_size", "axes", "channel", "position", "frames")
-_SEGMENTING = ("diameter", "roi", "mask", "model", "seed_threshold", "flips", "median", "background", "device")
-_TRACKING = ("max_distance", "hindsight", "tracker", "corrections")
+_SEGMENTING = (
+    "diameter",
+    "roi",
+    "mask",
+    "model",
+    "preset",
+    "seed_threshold",
+    "flips",
+    "median",
+    "background",
+    "device",
+)
+_TRACKING = ("max_distance", "hindsight", "tracker", "preset", "marked", "corrections")
 _RUNNING = ("block", "workers", "memory", "scratch", "scheduler", "cluster", "config")
 
 

@@ -17,7 +17,8 @@ from bigcell.kernels import kernel
 from bigcell.models.network import Network
 
 _LARGEST_WEIGHT = 63
-Bytes, Floats = NDArray[np.uint8], NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
 
 
 def supported() -> bool:
