@@ -17,7 +17,7 @@ from bigcell.segmentation.survey import PATCH, Levels, bin_voxels, describe_tile
 
 _WHOLE = 2**25  # voxels; a frame up to this size is read whole
 # Of one round of samples. Further rounds are taken only while nothing but noise has been seen.
-_READS, _VOXELS, _ROUNDS = 128, 2**26, 8
+_READS, _VOXELS, _ROUNDS = 128, 2**26, 5
 _LEAST_SIDE, _PLANES = 128, 8  # of a sample
 # Multiples of these, modulo 1, fill a cube evenly however many are taken (Roberts' R3 sequence).
 _STRIDES = 1.2207440846 ** -np.arange(1.0, 4)

@@ -62,7 +62,7 @@ def linked_frames(path: Path) -> Iterator[Frame]:
 
 def scattered(numbers: NDArray[Any]) -> NDArray[np.float64]:
     """A fixed value from 0 to 1 for each number, evenly spread, by which to sample tracks or lineages."""
-    return numbers * 0.6180339887498949 % 1
+    return numbers * 0.7548776662466927 % 1
 
 
 def _pieces(path: Path) -> Iterator[Cells]:
