@@ -68,22 +68,24 @@ def draw(crops: list[Crop], voxels: Voxels, diameter: float) -> None:
     for number, crop in enumerate(crops):
         plane = [axis for axis in range(3) if axis != crop.cut]
         cells, corners = crop.nearby, crop.corners
+        # Points, and cells that a correction added, have no outline and are drawn as circles.
+        shown = (cells["label"] == 0) & (np.abs(cells["point"] - crop.centre)[:, crop.cut] <= 1.5 * diameter)
         if voxels.labels:
             corners = voxels.corners(*crop.place(voxels))
             labels = voxels.labels.read(*crop.place(voxels)).squeeze(crop.cut)
-            cells = cells[np.isin(cells["label"], labels)]
+            cut = np.isin(cells["label"], labels[labels > 0])
+            shown |= cut
             row_height = np.divide(*voxels.field.geometry.voxel_size[plane])
-            crop.drawing["outlines"] = _outlines(labels, cells, crop, row_height, filled=number not in images)
+            crop.drawing["outlines"] = _outlines(labels, cells[cut], crop, row_height, filled=number not in images)
             if number in images:
                 dimmed = grey(images[number].squeeze(crop.cut)) // 5 * 4  # so that white outlines stand out
                 crop.drawing["image"] = encoding.jpeg(dimmed, crop.format.most_bytes)
-        else:
-            cells = cells[np.abs(cells["point"] - crop.centre)[:, crop.cut] <= 1.5 * diameter]
+        cells = cells[shown]
         cells = cells[np.linalg.norm(cells["point"] - crop.centre, axis=1).argsort()[: crop.format.most_dots]]
         height, width = (corners[1] - corners[0])[plane]
         places = ((cells["point"] - corners[0])[:, plane] * 100 / width).round(1).tolist()
         colours = [encoding.COLOURS[colour] for colour in encoding.colour_of(cells["track"])]
-        dots = zip(cells["id"].tolist(), places, colours, strict=True)
+        dots = zip(cells["id"].tolist(), places, colours, cells["label"] == 0, strict=True)
         power = 10 ** np.floor(np.log10(width / 3))
         bar = max(step * power for step in (1, 2, 5) if step * power <= width / 3)
         crop.drawing |= {
