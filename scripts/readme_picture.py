@@ -28,7 +28,7 @@ def draw(movie: bigcell.Movie, result: bigcell.Result) -> Figure:
     tree = Tree()
     for frame in linked_frames(result.cells_path):
         tree.add(frame)
-        linked = frame.cells[frame.cells["gap"] > 0]
+        linked = frame.where(frame["gap"] > 0)
         steps = np.stack([linked["parent_point"], linked["point"]], axis=2) / np.array(movie.voxel_size)[:, None]
         for (_, y, x), colour in zip(steps, colour_of(linked["lineage"]), strict=True):
             paths.plot(x, y, color=COLOURS[colour], linewidth=1, scalex=False, scaley=False)

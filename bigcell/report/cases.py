@@ -41,7 +41,7 @@ class Cases:
     def add(self, frame: Frame) -> None:
         if frame.t in self._typical and self.voxels.labels:
             cuts = (0,) if self.voxels.field.flat else (0, 1)
-            self.sections.append([self._section(frame.t, frame.cells["point"], cut) for cut in cuts])
+            self.sections.append([self._section(frame.t, frame["point"], cut) for cut in cuts])
             self._by_frame[frame.t] += self.sections[-1]
         for crop in self._by_frame.get(frame.t, ()):
             crop.gather(frame, self._diameter)

@@ -48,10 +48,10 @@ class Crop:
 
     def gather(self, frame: Frame, diameter: float) -> None:
         """Keeps the cells that the section may cut."""
-        near = np.arange(len(frame.cells))
+        near = np.arange(len(frame))
         for axis in range(3):
-            near = near[np.abs(frame.cells["point"][near, axis] - self.centre[axis]) < self.reach[axis] + 2 * diameter]
-        self.nearby = frame.cells[near]
+            near = near[np.abs(frame["point"][near, axis] - self.centre[axis]) < self.reach[axis] + 2 * diameter]
+        self.nearby = frame.take(near)
 
 
 def reach_of(format: Format, diameter: float, voxels: Voxels, cut: int = 0) -> NDArray[np.float64]:

@@ -37,16 +37,16 @@ class Field:
     def extent(self) -> NDArray[np.float64]:
         return self.corners[1] - self.corners[0]
 
-    def sizes(self, cells: Cells) -> NDArray[np.float64]:
+    def sizes(self, volumes: NDArray[np.float64]) -> NDArray[np.float64]:
         """Volumes, or areas in 2D. NaN for points without a radius."""
-        return cells["volume"] / (self.geometry.voxel_size[0] if self.flat else 1)
+        return volumes / (self.geometry.voxel_size[0] if self.flat else 1)
 
     def diameters(self, sizes: Any) -> Any:
         return 2 * (np.sqrt(sizes / np.pi) if self.flat else np.cbrt(0.75 * sizes / np.pi))
 
     def inside(self, t: int, cells: Cells) -> NDArray[np.bool_]:
         """Which cells are too far from the sides to have crossed them."""
-        margins = np.fmin(self.diameters(self.sizes(cells))[:, None], 0.1 * self.extent)
+        margins = np.fmin(self.diameters(self.sizes(cells["volume"]))[:, None], 0.1 * self.extent)
         points = cells["point"] - self.geometry.origin(t)
         clear = (points >= self.corners[0] + margins) & (points <= self.corners[1] - margins)
         return clear[:, self.flat :].all(axis=1) & ~cells["on_border"]

@@ -40,7 +40,10 @@ class Overview:
 
     def add(self, frame: Frame) -> None:
         if frame.t in self.frames:
-            self._dots[frame.t] = self._describe(frame.cells)
+            # A crowded frame is sampled by track, so that the dots shown stay the same as time passes.
+            most = min(self.dots_per_frame, len(frame))
+            shown = frame.take(np.argpartition(scattered(frame["track"]), most - 1)[:most])
+            self._dots[frame.t] = _describe(shown, len(frame))
 
     def slides(self, timeline: Timeline, voxels: Voxels, records: FrameRecords) -> list[dict[str, Any]]:
         """The image is projected from the movie where that is cheap, and from each frame's thumbnail otherwise."""
@@ -57,19 +60,18 @@ class Overview:
                     ends = np.array([(0, 0, 0), record.thumbnail.shape]) - 0.5
                     corners = voxels.field.geometry.origin(t) + origin + ends * size
                     pictures[t] = self._pictures([_BRIGHTER[record.thumbnail.max(axis)] for axis in (0, 1)], corners)
-        nothing = self._describe(np.empty(0, CELL))
+        nothing = _describe(np.empty(0, CELL), 0)
         return [{"t": t, **self._dots.get(t, nothing), **pictures.get(t, {})} for t in self.frames]
-
-    def _describe(self, cells: Cells) -> dict[str, Any]:
-        """A crowded frame is sampled by track, so that the dots shown stay the same as time passes."""
-        shown = cells[np.argsort(scattered(cells["track"]))[: self.dots_per_frame]]
-        return {
-            "count": len(cells),
-            "points": as_text(shown["point"].T.astype("<f4")),
-            "ids": as_text(shown["id"].astype("<i8")),
-            **{name: as_text(colour_of(shown[name])) for name in ("lineage", "track")},
-        }
 
     def _pictures(self, views: list[NDArray[np.uint8]], corners: NDArray[np.float64]) -> dict[str, Any]:
         room = _PICTURE_BYTES // len(self.frames)
         return {"xy": jpeg(views[0], room * 2 // 3), "xz": jpeg(views[1], room // 3), "corners": corners.tolist()}
+
+
+def _describe(shown: Cells, count: int) -> dict[str, Any]:
+    return {
+        "count": count,
+        "points": as_text(shown["point"].T.astype("<f4")),
+        "ids": as_text(shown["id"].astype("<i8")),
+        **{name: as_text(colour_of(shown[name])) for name in ("lineage", "track")},
+    }

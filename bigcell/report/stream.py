@@ -30,12 +30,30 @@ CELL = np.dtype(
     align=True,
 )
 Cells = NDArray[np.void]
+Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Frame:
+    """Has the fields of `CELL` as columns, which are several times quicker to go through than rows."""
+
     t: int
-    cells: Cells  # in order of id
+    columns: Columns  # in order of id
+
+    def __len__(self) -> int:
+        return len(self["id"])
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
+    def take(self, rows: NDArray[np.intp]) -> Cells:
+        cells = np.empty(len(rows), CELL)
+        for name, values in self.columns.items() if len(rows) else ():
+            cells[name] = values[rows]
+        return cells
+
+    def where(self, chosen: NDArray[np.bool_]) -> Cells:
+        return self.take(np.flatnonzero(chosen))
 
 
 def linked_frames(path: Path) -> Iterator[Frame]:
@@ -45,18 +63,15 @@ def linked_frames(path: Path) -> Iterator[Frame]:
     for t, pieces in groupby(_pieces(path), key=lambda piece: int(piece["t"][0])):
         while window and window[0].t < t - LONGEST_LINK:
             yield window.popleft()
-        cells = np.concatenate(list(pieces))
-        if (np.diff(cells["id"]) < 0).any():
-            cells = cells[cells["id"].argsort()]
-        cells["born"] = t
-        orphans = np.flatnonzero(cells["parent"] != -1)
+        frame = _assemble(t, list(pieces))
+        orphans = np.flatnonzero(frame["parent"] != -1)
         for earlier in reversed(window):
             if len(orphans):
-                orphans = _link(cells, orphans, earlier.cells, t - earlier.t)
-        founders = np.flatnonzero(cells["gap"] == 0)
-        cells["lineage"][founders] = lineages + np.arange(len(founders))
+                orphans = _link(frame, orphans, earlier)
+        founders = np.flatnonzero(frame["gap"] == 0)
+        frame["lineage"][founders] = lineages + np.arange(len(founders))
         lineages += len(founders)
-        window.append(Frame(t, cells))
+        window.append(frame)
     yield from window
 
 
@@ -65,27 +80,37 @@ def scattered(numbers: NDArray[Any]) -> NDArray[np.float64]:
     return numbers * 0.7548776662466927 % 1
 
 
-def _pieces(path: Path) -> Iterator[Cells]:
-    names = [*_STORED, *{"on_border"} & set(pq.read_schema(path).names)]
-    for batch in kept_cells(path, [*names, "z", "y", "x"]):
-        cells = np.zeros(len(batch), CELL)
-        for name in names:
-            cells[name] = batch[name]
-        cells["point"] = batch[["z", "y", "x"]]
-        starts = np.flatnonzero(np.diff(cells["t"], prepend=cells["t"][:1] - 1))
-        yield from (cells[start:stop] for start, stop in pairwise([*starts, len(cells)]))
+def _pieces(path: Path) -> Iterator[Columns]:
+    """Each lies within one frame."""
+    names = [*_STORED, "z", "y", "x", *{"on_border"} & set(pq.read_schema(path).names)]
+    for batch in kept_cells(path, names):
+        columns = {name: batch[name].to_numpy() for name in names}
+        starts = np.flatnonzero(np.diff(columns["t"], prepend=columns["t"][:1] - 1))
+        for start, stop in pairwise([*starts, len(batch)]):
+            yield {name: values[start:stop] for name, values in columns.items()}
 
 
-def _link(cells: Cells, rows: NDArray[np.intp], earlier: Cells, gap: int) -> NDArray[np.intp]:
-    """Fills in the rows whose parents are among `earlier`, and returns the others."""
-    wanted = cells["parent"][rows]
+def _assemble(t: int, pieces: list[Columns]) -> Frame:
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    if (np.diff(columns["id"]) < 0).any():
+        order = columns["id"].argsort()
+        columns = {name: values[order] for name, values in columns.items()}
+    columns["point"] = np.column_stack([columns.pop(axis) for axis in "zyx"])
+    columns["born"] = columns["t"].copy()
+    empty = {name: np.zeros(len(columns["id"]), CELL[name]) for name in CELL.names or () if name not in columns}
+    return Frame(t, columns | empty)
+
+
+def _link(frame: Frame, rows: NDArray[np.intp], earlier: Frame) -> NDArray[np.intp]:
+    """Fills in the rows whose parents are in `earlier`, and returns the others."""
+    wanted = frame["parent"][rows]
     places = np.minimum(np.searchsorted(earlier["id"], wanted), len(earlier) - 1)
     found = earlier["id"][places] == wanted
     children, places = rows[found], places[found]
     for name, source in (("parent_point", "point"), ("parent_track", "track"), ("lineage", "lineage")):
-        cells[name][children] = earlier[source][places]
-    cells["gap"][children] = gap
-    same = cells["track"][children] == earlier["track"][places]
-    cells["born"][children[same]] = earlier["born"][places[same]]
-    earlier["children"] += np.bincount(places, minlength=len(earlier))
+        frame[name][children] = earlier[source].take(places, axis=0)
+    frame["gap"][children] = frame.t - earlier.t
+    same = frame["track"][children] == earlier["track"][places]
+    frame["born"][children[same]] = earlier["born"][places[same]]
+    earlier["children"][:] += np.bincount(places, minlength=len(earlier))
     return rows[~found]

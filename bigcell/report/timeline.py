@@ -34,24 +34,23 @@ class Timeline:
         self._breaks = np.zeros((_DEPTH_BINS, math.ceil(len(self.space.frames) / self._bin)), np.int64)
 
     def add(self, frame: Frame) -> None:
-        t, cells, space = frame.t, frame.cells, self.space
-        linked = cells["gap"] > 0
-        steps = (cells["point"][linked] - cells["parent_point"][linked]) / cells["gap"][linked, None]
-        drift = np.linalg.norm(_quartiles(steps)[1]) if len(steps) >= 3 else np.nan
-        loose = cells[(cells["children"] == 0) & (t < space.frames[-1])], cells[~linked & bool(self._rows)]
+        t, space = frame.t, self.space
+        linked, points = frame["gap"] > 0, frame["point"].T.copy()
+        steps = (points - frame["parent_point"].T).compress(linked, axis=1) / frame["gap"][linked]
+        drift = np.linalg.norm([_quartiles(along)[1] for along in steps]) if steps.shape[1] >= 3 else np.nan
+        loose = frame.where((frame["children"] == 0) & (t < space.frames[-1])), frame.where(~linked & bool(self._rows))
         ends, starts = (part[space.inside(t, part)] if len(part) else part for part in loose)
-        counts = len(cells), *map(np.count_nonzero, (cells["children"] > 1, ~linked, cells["born"] == t))
-        sizes = space.sizes(cells)
-        spreads = (_quartiles(values) for values in (sizes[~np.isnan(sizes)], np.linalg.norm(steps, axis=1)))
+        counts = len(frame), *map(np.count_nonzero, (frame["children"] > 1, ~linked, frame["born"] == t))
+        sizes = space.sizes(frame["volume"])
+        spreads = (_quartiles(values) for values in (sizes[~np.isnan(sizes)], np.linalg.norm(steps, axis=0)))
         self._rows.append((t, *counts, len(ends), len(starts), *np.concatenate(list(spreads)).tolist(), float(drift)))
 
-        points = cells["point"]
-        self._corners = np.array([np.fmin(self._corners[0], points.min(0)), np.fmax(self._corners[1], points.max(0))])
+        self._corners = np.array([np.fmin(self._corners[0], points.min(1)), np.fmax(self._corners[1], points.max(1))])
         if len(ends) or len(starts):
             self._add_breaks(t, ends, starts)
         worst = self.doubtful["confidence"][-1] if len(self.doubtful) == _MOST_LINKS else 1
-        if (unsure := linked & (cells["confidence"] < worst)).any():
-            links = np.concatenate([self.doubtful, cells[unsure]])
+        if (unsure := linked & (frame["confidence"] < worst)).any():
+            links = np.concatenate([self.doubtful, frame.where(unsure)])
             self.doubtful = links[np.argsort(links["confidence"], kind="stable")[:_MOST_LINKS]]
 
     def _add_breaks(self, t: int, ends: Cells, starts: Cells) -> None:
@@ -108,7 +107,7 @@ class Timeline:
 
 
 def _quartiles(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Along the first axis. Many times quicker than `np.quantile` on the few cells of a small frame."""
+    """Many times quicker than `np.quantile` on the few cells of a small frame."""
     if not len(values):
         return np.full(3, np.nan)
-    return np.sort(values, axis=0)[np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]
+    return np.sort(values)[np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]

@@ -21,12 +21,11 @@ class Tree:
     cut_at: int | None = None  # the frame in which a single lineage outgrew the page
 
     def add(self, frame: Frame) -> None:
-        cells, known = frame.cells, self.tracks["track"]
-        new = cells["born"] == frame.t
-        self.tracks["t"][np.isin(known, cells["track"][~new])] = frame.t
+        known, new = self.tracks["track"], frame["born"] == frame.t
+        self.tracks["t"][np.isin(known, frame["track"][~new])] = frame.t
         if self.cut_at is not None or not new.any():
             return
-        cells = cells[new]
+        cells = frame.where(new)
         cells = cells[(cells["gap"] == 0) | np.isin(cells["parent_track"], known)]
         tracks = np.concatenate([self.tracks, cells[list(_TRACK.names or ())].astype(_TRACK)])
         if len(tracks) > _MOST_TRACKS:

@@ -41,7 +41,8 @@ def test_the_stream_agrees_with_the_whole_graph(tmp_path, monkeypatch):
     cells = without(cells, cells["t"] == 4)
     ids = dict(enumerate(np.random.default_rng(0).choice(2**62, cells["id"].max() + 1))) | {-1: -1}
     cells = cells.assign(id=cells["id"].map(ids), parent=cells["parent"].map(ids))
-    streamed = np.concatenate([frame.cells for frame in linked_frames(as_result(tmp_path, cells)[0].cells_path)])
+    frames = linked_frames(as_result(tmp_path, cells)[0].cells_path)
+    streamed = np.concatenate([frame.take(np.arange(len(frame))) for frame in frames])
 
     graph = nx.DiGraph(list(zip(cells["parent"], cells["id"], strict=True)))
     graph.remove_node(-1)
