@@ -1,4 +1,4 @@
-"""The lineage tree: all of it if it is small, otherwise its largest lineages."""
+"""The lineage tree: all of it if it is small. Whenever it grows too large, its smallest lineages are dropped."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
