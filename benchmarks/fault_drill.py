@@ -18,9 +18,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 from measure import show
+from same_result import assert_identical
 
 import bigcell
 
@@ -43,7 +42,9 @@ class Drill:
 
     def start(self, *options: str, fault: str = "none") -> subprocess.Popen[str]:
         command = [DRILLED, self.journal, fault, "run", self.movie, self.out, "--block", self.block, "--quiet"]
-        return subprocess.Popen([sys.executable, *map(str, command), *options], stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            [sys.executable, *map(str, command), *options], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
 
     def finish(self, *options: str, fault: str = "none") -> str:
         process = self.start(*options, fault=fault)
@@ -63,9 +64,8 @@ class Drill:
 
     def verdict(self) -> float:
         """The share of the finished work that was redone."""
-        result, work = bigcell.open_result(self.out), self.work()
-        pd.testing.assert_frame_equal(result.cells, self.expected.cells, check_exact=True)
-        np.testing.assert_array_equal(result.labels, self.expected.labels)
+        assert_identical(bigcell.open_result(self.out), self.expected)
+        work = self.work()
         first = dict(reversed(work))
         return (sum(first[name] for name, _ in work) - sum(first.values())) / sum(first.values())
 

@@ -16,9 +16,9 @@ from measure import show, timed_process
 import bigcell
 from bigcell.store.labels import LabelStore
 
-# Notes the share of the tracking time that goes into checkpoints, and a peak that owes nothing to the parent process.
+# Notes the share of the tracking time that goes into checkpoints.
 TRACK = """
-import json, pathlib, re, sys, time, bigcell
+import json, pathlib, sys, time, bigcell
 from bigcell.pipeline import checkpoints, linking
 spent = {}
 def timed(owner, name):
@@ -31,8 +31,7 @@ def timed(owner, name):
     setattr(owner, name, wrapper)
 timed(checkpoints.Checkpoints, "save_if_due"), timed(linking._Job, "track")
 bigcell.track(sys.argv[1], sys.argv[1], progress=False)
-peak = int(re.search("VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
-notes = {"peak_gb": peak, "checkpoint_share": spent["save_if_due"] / spent["track"]}
+notes = {"checkpoint_share": spent["save_if_due"] / spent["track"]}
 pathlib.Path(sys.argv[2]).write_text(json.dumps(notes))
 """
 

@@ -9,6 +9,13 @@ import time
 from pathlib import Path
 
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+# A process inherits its parent's peak memory, so a small one stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def cpu_name() -> str:
@@ -16,18 +23,23 @@ def cpu_name() -> str:
     return next((line.split(":")[1].strip() for line in lines if "model name" in line), platform.processor())
 
 
-def timed_process(arguments: list[object], environment: dict[str, str]) -> dict[str, float]:
-    """CPU seconds, wall seconds and peak memory of a Python process, start-up included. Needs Linux."""
+def timed_process(
+    arguments: list[object], environment: dict[str, str], python: object = sys.executable, cores: int | None = None
+) -> dict[str, float]:
+    """CPU seconds, wall seconds and peak memory of a Python process and its children, start-up included. Needs Linux.
+
+    With `cores`, it is pinned to that many.
+    """
+    pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))] if cores else []
+    # An installed package has its bytecode.
+    environment = {k: v for k, v in (os.environ | environment).items() if k != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-S", "-c", _LAUNCHER, *pinned, *map(str, [python, *arguments])]
     start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    wall = time.perf_counter() - start
-    return {"cpu_s": usage.ru_utime + usage.ru_stime, "wall_s": wall, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+    cpu, peak = map(float, subprocess.check_output(command, env=environment).split())
+    return {"cpu_s": cpu, "wall_s": time.perf_counter() - start, "peak_gb": peak * 1024 / 1e9}
 
 
-def show(**figures: object) -> None:
+def show(**figures: object) -> dict[str, object]:
     rounded = {name: float(f"{value:.5g}") if isinstance(value, float) else value for name, value in figures.items()}
     print(json.dumps(rounded), flush=True)
+    return rounded

@@ -85,5 +85,15 @@ def voxels_per_cpu_second(simulation: Path) -> float:
     return image.size / (time.process_time() - start)
 
 
+@torch.inference_mode()
+def voxels_per_gpu_second() -> float:
+    """The network alone, in float32 as published, on batches of large slices."""
+    network, batch = PaperNetwork().eval().cuda(), torch.zeros(4, 1, 768, 768, device="cuda")
+    network(batch).sum().item()
+    start = time.perf_counter()
+    sum(network(batch).sum() for _ in range(10)).item()
+    return 10 * batch.numel() / (time.perf_counter() - start)
+
+
 if __name__ == "__main__":
-    print(voxels_per_cpu_second(Path(sys.argv[1])))
+    print(voxels_per_gpu_second() if sys.argv[1] == "--gpu" else voxels_per_cpu_second(Path(sys.argv[1])))

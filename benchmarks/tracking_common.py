@@ -33,7 +33,7 @@ def laptrack(python: Path, lineage: pd.DataFrame, cutoffs: tuple[float, ...]) ->
         lineage[["id", "t", "z", "y", "x"]].to_csv(points, index=False)
         command = [
             python,
-            Path(__file__).with_name("tracking_laptrack.py"),
+            Path(__file__).parent / "peers" / "run_laptrack.py",
             points,
             result,
             *map(str, cutoffs),

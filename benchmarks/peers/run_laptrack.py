@@ -1,6 +1,6 @@
 """Runs laptrack on a table of points. It needs an environment of its own: `pip install laptrack==0.17.1`.
 
-    python tracking_laptrack.py POINTS.csv RESULT.csv LINK SPLIT GAP
+    python run_laptrack.py POINTS.csv RESULT.csv LINK SPLIT GAP
 
 The cut-offs are in micrometres, and a GAP of 0 turns gap closing off. Prints the CPU seconds of the linking.
 """
