@@ -92,8 +92,7 @@ class Folder:
         )
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            first = self._heartbeat()
-            lease.acquire(timeout=2 * _LEASE_SECONDS, cancel_check=lambda: self._heartbeat() not in (first, None))
+            self._acquire(lease)
         except Timeout:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or give another OUT.") from None
         except OSError as error:
@@ -102,6 +101,17 @@ class Folder:
             yield lost
         finally:
             lease.release()
+
+    def _acquire(self, lease: SoftFileLease) -> None:
+        first = self._heartbeat()
+        try:
+            lease.acquire(timeout=1.2 * _LEASE_SECONDS, cancel_check=lambda: self._heartbeat() not in (first, None))
+        except Timeout:
+            if self._heartbeat() != first:
+                raise
+            # A loss of power can leave the file empty, and such a lease never expires by itself.
+            self._lock_path.unlink(missing_ok=True)
+            lease.acquire(blocking=False)
 
     def is_claimed(self) -> bool:
         """Whether a living run holds the folder."""

@@ -74,10 +74,11 @@ def test_a_run_on_another_host_is_respected_while_it_lives_and_no_longer(tmp_pat
     with pytest.raises(bigcell.InputError, match="Another run"), Folder(tmp_path).claimed():
         pass
     claim.__exit__(None, None, None)
-    lock.write_bytes(marker)
-    assert not Folder(tmp_path).is_claimed()
-    with Folder(tmp_path).claimed():
-        assert lock.read_bytes() != marker
+    for left in (marker, b""):
+        lock.write_bytes(left)
+        assert not Folder(tmp_path).is_claimed()
+        with Folder(tmp_path).claimed():
+            assert lock.read_bytes() != left
 
 
 def test_a_run_that_has_lost_its_folder_writes_no_more(tmp_path, monkeypatch):
