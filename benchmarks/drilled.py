@@ -11,15 +11,16 @@ import itertools
 import os
 import sys
 import time
+from pathlib import Path
 
 from bigcell.blocks import workers
 from bigcell.cli.main import main
-from bigcell.movie.movie import Movie
+from bigcell.movie.chunk_files import ChunkFiles
 from bigcell.store.cells import RowLog
 
 
 def note(journal: str, name: str, start: float) -> None:
-    with open(journal, "a") as file:  # noqa: PTH123
+    with Path(journal).open("a") as file:
         file.write(f"{time.thread_time() - start:.6f} {name}\n")
 
 
@@ -29,7 +30,8 @@ def watch(journal: str) -> None:
     def block(self, block_id):
         start, needed = time.thread_time(), self.notes and not self.notes.has(block_id)
         result = once(self, block_id)
-        if needed:
+        # The probe of whether the disk will do works in a temporary folder, and is no part of the result.
+        if needed and self.notes.folder.is_relative_to(Path(journal).resolve().parent):
             note(journal, f"{self.frame} {self.notes.folder.parts[-3:]} {block_id}", start)
         return result
 
@@ -42,28 +44,16 @@ def watch(journal: str) -> None:
     workers._Once.__call__, RowLog.append = block, frame
 
 
-class Flaky:
-    calls = itertools.count()
+def fail_one_read() -> None:
+    read, calls = ChunkFiles.read, itertools.count()
 
-    def __init__(self, array):
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
-
-    def __getitem__(self, key):
-        if next(self.calls) == 2:
+    def flaky_read(self, box):
+        if next(calls) == 2:
             print("the read fails", file=sys.stderr)
             raise OSError(5, "Input/output error")
-        return self.array[key]
+        return read(self, box)
 
-
-def fail_one_read() -> None:
-    read = Movie.read
-
-    def flaky_read(self, *arguments, **options):
-        if not isinstance(self.stored.array, Flaky):
-            self.stored.array = Flaky(self.stored.array)
-        return read(self, *arguments, **options)
-
-    Movie.read = flaky_read
+    ChunkFiles.read = flaky_read
 
 
 def dask_setup(worker: object) -> None:
