@@ -1,5 +1,6 @@
 """The Cell Tracking Challenge's format: 16-bit masks from frame 0, in which no label skips a frame."""
 
+import shutil
 import warnings
 from collections import defaultdict
 from dataclasses import replace
@@ -45,6 +46,9 @@ def write(path: Path, selection: Selection, progress: bool) -> None:
         for piece in pieces:
             for later, offset in enumerate(shifts[piece.value].tolist(), t + 1):
                 waiting[later].append(replace(piece, box=shift(piece.box, offset)))
+    if selection.run["stages"]["track"].get("depends_on", {}).get("preset"):
+        for empty, closest in labels.fill_empty(len(frames)):
+            shutil.copyfile(*(path / frame_name("mask", number, len(frames)) for number in (closest, empty)))
     labels.write(path)
 
 
@@ -97,6 +101,21 @@ class _Labels:
             self._current[row] = label
         self.end[self._current[rows]] = frame
         return self._current[rows]
+
+    def fill_empty(self, frames: int) -> list[tuple[int, int]]:
+        """Lengthens labels into the empty frames. Gives each with the closest that is not, the earlier of two."""
+        begin, end = self._begin.copy(), self.end.copy()
+        changes = np.bincount(begin[begin >= 0], minlength=frames + 1)
+        present = np.cumsum(changes - np.bincount(end[begin >= 0] + 1, minlength=frames + 1))[:-1] > 0
+        full, pairs = np.flatnonzero(present), []
+        for empty in np.flatnonzero(~present).tolist() if len(full) else ():
+            closest = int(full[np.abs(full - empty).argmin()])
+            if closest < empty:
+                self.end[end == closest] = empty
+            else:
+                self._begin[(begin == closest) & (self._begin > empty)] = empty
+            pairs.append((empty, closest))
+        return pairs
 
     def write(self, folder: Path) -> None:
         used = np.flatnonzero(self._begin >= 0)

@@ -26,7 +26,6 @@ from bigcell.settings import PathLike, Settings
 from bigcell.store.folder import Folder
 from bigcell.store.result import Result
 from bigcell.tracking.frames import LONGEST_LINK
-from bigcell.tracking.model import load_model
 
 
 def run(movie: Any, out: PathLike, *, progress: bool = True, **options: Any) -> Result:
@@ -83,16 +82,16 @@ def _label(
         )
     plan, folder = Plan.of(open_with(movie, settings), settings, labelled), Folder(out)
     movie = plan.source.movie
-    if tracking:
-        load_model(settings.tracker)
-    elif settings.corrections:
-        raise InputError("Corrections are for tracking. Give them to `run` or `track`.")
+    if not tracking and (settings.corrections or settings.marked is not None):
+        raise InputError("Corrections and marks are for tracking. Give them to `run` or `track`.")
     for source in filter(None, (movie, plan.source.mask)):
         check_apart(folder, source)
     folder.check_usable()
     described, earlier = describe_input(movie), Ledger(folder, settings)
     earlier.check_same_source(described)
     corrections = gather(settings.corrections, folder, progress=progress) if tracking else None
+    if corrections is not None:
+        linking.check_tracker(settings, corrections, described)
     with ExitStack() as stack:
         deployment = Deployment(plan, stack)
         say("\n".join(movie.describe()), progress)
@@ -118,9 +117,9 @@ def _track_result(source: Folder, folder: Folder, settings: Settings, progress: 
         raise InputError(
             f"OUT ({folder.path}) lies inside the input. Give the result itself, or a folder apart from it."
         )
-    load_model(settings.tracker)
     Ledger(folder, settings).check_same_source(before["input"])
     corrections = gather(settings.corrections, folder, progress=progress, source=source)
+    linking.check_tracker(settings, corrections, before["input"])
     with attempt(folder, settings) as ledger:
         labelling.copy_labels(source, ledger)
         linking.link_labels(ledger, settings, None, progress, corrections=corrections)
@@ -140,7 +139,6 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
         raise InputError(
             f"{name} has no points{' in those --frames' * bool(settings.frames)}. Give a row for each cell."
         )
-    load_model(settings.tracker)
     described = {"name": name, "fingerprint": tokenize(points), "calibrated": True}
     Ledger(folder, settings).check_same_source(described)
     times = points["t"].unique()
@@ -151,6 +149,7 @@ def _track_points(source: Any, folder: Folder, settings: Settings, progress: boo
         )
     say(f"points      {len(points)} in {len(times)} frames, from {name}", progress)
     corrections = gather(settings.corrections, folder, progress=progress, points=points)
+    linking.check_tracker(settings, corrections, described, points)
     with attempt(folder, settings) as ledger:
         if labelling.STAGE in ledger.run["stages"] or "input" not in ledger.run:
             ledger.start_over(described, None)

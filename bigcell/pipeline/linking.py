@@ -4,15 +4,12 @@ import hashlib
 import json
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from bigcell.curation.corrections import MISSED, Corrections, listed
-from bigcell.curation.curator import Curator, CuratorMemory
-from bigcell.errors import BigcellWarning
+from bigcell.curation.corrections import Corrections, listed
+from bigcell.errors import BigcellWarning, InputError
 from bigcell.movie.movie import Movie
 from bigcell.movie.sources import reopen
 from bigcell.pipeline.checkpoints import Checkpoints
@@ -20,14 +17,32 @@ from bigcell.pipeline.ledger import Ledger
 from bigcell.pipeline.tables import FrameCells, Frames, PointFrames, SegmentedFrames
 from bigcell.progress import progress_bar, say
 from bigcell.settings import Settings
-from bigcell.store.cells import FIRST_MISSED_ID, as_table, write_cells
+from bigcell.store.cells import as_table, write_cells
 from bigcell.store.folder import Folder, remove
 from bigcell.store.labels import LabelStore
 from bigcell.store.patches import Patches
-from bigcell.tracking.model import SHIPPED_MODEL
+from bigcell.tracking.model import SHIPPED_MODEL, load_model
 from bigcell.version import __version__
 
+if TYPE_CHECKING:
+    from bigcell.pipeline.paper import PaperTracker
+    from bigcell.pipeline.tracked import LearnedTracker
+
 STAGE = "track"
+
+
+def check_tracker(
+    settings: Settings, corrections: Corrections, source: dict[str, Any], points: pd.DataFrame | None = None
+) -> None:
+    """Raises whatever is wrong with the options of tracking, and writes nothing. `source` is run.json's input."""
+    if settings.preset:
+        from bigcell.pipeline import paper
+
+        paper.check(settings, corrections, source, points)
+    elif settings.marked is not None:
+        raise InputError("Only the paper's tracker follows marked cells. Add --preset paper, or leave out --marked.")
+    else:
+        load_model(settings.tracker)
 
 
 def frames_tracked(folder: Folder) -> int:
@@ -83,23 +98,26 @@ def _link(
     ledger: Ledger, settings: Settings, frames: Frames, corrections: Corrections, movie: Movie | None, progress: bool
 ) -> None:
     folder = ledger.folder
-    depends_on = {
-        "version": __version__,
-        "max_distance": settings.max_distance,
-        "hindsight": settings.hindsight,
-        "tracker": hashlib.sha256((settings.tracker or SHIPPED_MODEL).read_bytes()).hexdigest(),
-        "corrections": corrections.digest(),
-    }
+    patches = _patches(folder) if isinstance(frames, SegmentedFrames) else None
+    paper = None
+    if settings.preset:
+        from bigcell.pipeline.paper import PaperTracker
+
+        paper = PaperTracker(settings, ledger.run["input"], frames, patches, movie)
+    depends_on = {"version": __version__} | (paper.depends_on if paper else _learned_depends_on(settings, corrections))
     corrections.keep_in(folder.corrections_path)
     job = _Job(ledger, depends_on, frames)
     if job.is_current():
         say("The tracks are up to date.", progress)
     else:
         from bigcell.exports.geff import write_geff
+        from bigcell.pipeline.tracked import LearnedTracker
 
         with ledger.stage(STAGE, job.depends_on) as record:
             _remove_outputs(folder)
-            record |= job.track(settings, corrections, movie, progress)
+            record |= job.track(
+                paper or LearnedTracker(settings, corrections, frames, patches, movie), patches, progress
+            )
             write_cells(folder.cells_path, job.checkpoints.log.tables())
             write_geff(folder.graph_path, folder, ledger.run)
         if steps := record["steps_not_proven_optimal"]:
@@ -115,6 +133,15 @@ def _link(
         say(f"corrections {len(corrections) - len(unused)} in force, kept in {folder.corrections_path}", progress)
         if unused:
             warnings.warn(f"Some corrections were not used:{listed(unused)}", BigcellWarning, stacklevel=5)
+
+
+def _learned_depends_on(settings: Settings, corrections: Corrections) -> dict[str, Any]:
+    return {
+        "max_distance": settings.max_distance,
+        "hindsight": settings.hindsight,
+        "tracker": hashlib.sha256((settings.tracker or SHIPPED_MODEL).read_bytes()).hexdigest(),
+        "corrections": corrections.digest(),
+    }
 
 
 class _Job:
@@ -136,15 +163,11 @@ class _Job:
         return done and self._unchanged == len(times) and folder.cells_path.exists() and folder.graph_path.exists()
 
     def track(
-        self, settings: Settings, corrections: Corrections, movie: Movie | None, progress: bool
+        self, tracker: "LearnedTracker | PaperTracker", patches: Patches | None, progress: bool
     ) -> dict[str, Any]:
         """Fills the log of rows and patches the labels. Gives what there is to note in run.json."""
-        from bigcell.pipeline.tracked import REMEMBERED, Memory, tracked_rows
-        from bigcell.repair.mend import Mender
-
         frames, checkpoints = self._frames, self.checkpoints
-        memory = checkpoints.resume(self._unchanged, REMEMBERED) or Memory(CuratorMemory.of(len(corrections)))
-        curator = Curator(corrections, frames.thickness, _missed_ids(corrections, frames), memory.curator)
+        memory: Any = checkpoints.resume(self._unchanged, tracker.remembered) or tracker.start()
         tracked = checkpoints.tracked
 
         def found() -> Iterator[FrameCells]:
@@ -157,15 +180,9 @@ class _Job:
                 # The stream asks for another frame only when it has given out all that it can.
                 checkpoints.save_if_due(memory, tracked)
 
-        stream, patches, mending = tracked_rows(found(), curator, settings, memory), None, False
-        if isinstance(frames, SegmentedFrames):
-            patches = _patches(self._ledger.folder)
-            # Another tool's labels are the user's to keep as they are.
-            if mending := settings.hindsight and not frames.imported:
-                stream = Mender(patches, frames.ruler, movie, curator, memory.mender).mend(stream)
         with progress_bar("track", len(frames.times), "frame", progress, tracked) as bar:
-            for t, rows in stream:
-                if patches and not mending:
+            for t, rows in tracker.rows(found(), memory):
+                if patches and not tracker.mends:
                     patches.put(t, None)
                 checkpoints.log.append(rows)
                 tracked += 1
@@ -174,8 +191,7 @@ class _Job:
         return {
             "steps_not_proven_optimal": memory.steps_not_proven_optimal,
             "largest_optimality_gap": memory.largest_optimality_gap,
-            "corrections": {"kept": len(corrections), "unused": curator.unused()},
-            **({"mended": {"joined": memory.mender.joined, "split": memory.mender.split}} if mending else {}),
+            **tracker.summary(memory),
         }
 
     def _stamp(self, t: int) -> int:
@@ -190,11 +206,3 @@ def _remove_outputs(folder: Folder) -> None:
 
 def _patches(folder: Folder) -> Patches:
     return Patches(LabelStore.open(folder.labels_path), folder.patches_path)
-
-
-def _missed_ids(corrections: Corrections, frames: Frames) -> NDArray[np.int64]:
-    """For each correction, the id that its missed cell would get."""
-    missed, taken = corrections.action == MISSED, frames.own_ids[frames.own_ids >= FIRST_MISSED_ID]
-    ids = np.full(len(corrections), -1)
-    ids[missed] = np.setdiff1d(FIRST_MISSED_ID + np.arange(missed.sum() + len(taken)), taken)[: missed.sum()]
-    return ids

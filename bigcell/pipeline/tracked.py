@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import starmap
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bigcell.curation.corrections import MISSED, Corrections
 from bigcell.curation.curator import Curator, CuratorMemory
 from bigcell.curation.matching import unmerged
-from bigcell.pipeline.tables import FrameCells, unlinked
-from bigcell.repair.mend import Frame, MenderMemory
+from bigcell.movie.movie import Movie
+from bigcell.pipeline.tables import FrameCells, Frames, SegmentedFrames, unlinked
+from bigcell.repair.mend import Frame, Mender, MenderMemory
 from bigcell.settings import Settings
-from bigcell.store.cells import Columns
+from bigcell.store.cells import FIRST_MISSED_ID, Columns
+from bigcell.store.patches import Patches
 from bigcell.tracking.cloud import Cloud
 from bigcell.tracking.flow import Matches
 from bigcell.tracking.frames import LONGEST_LINK, Detections, Links, Rules, Thumbnail
@@ -43,6 +47,40 @@ REMEMBERED = (
     *(Memory, CuratorMemory, MenderMemory, FrameCells, TrackerMemory, MotionMemory, PassMemory, TrackNamer),
     *(Outcome, Step, Motion, Cloud, Matches, Arrivals, Habits, Tracks, Rules, Thumbnail),
 )
+
+
+class LearnedTracker:
+    """The default: learned costs, the user's corrections, and mended labels."""
+
+    remembered = REMEMBERED
+
+    def __init__(
+        self, settings: Settings, corrections: Corrections, frames: Frames, patches: Patches | None, movie: Movie | None
+    ) -> None:
+        self._settings, self._corrections, self._frames = settings, corrections, frames
+        self._patches, self._movie = patches, movie
+        # Another tool's labels are the user's to keep as they are.
+        self.mends = isinstance(frames, SegmentedFrames) and settings.hindsight and not frames.imported
+
+    def start(self) -> Memory:
+        return Memory(CuratorMemory.of(len(self._corrections)))
+
+    def rows(self, found: Iterable[FrameCells], memory: Memory) -> Iterator[Frame]:
+        frames, curator = self._frames, self._curator(memory)
+        stream = tracked_rows(found, curator, self._settings, memory)
+        if self.mends and self._patches and isinstance(frames, SegmentedFrames):
+            return Mender(self._patches, frames.ruler, self._movie, curator, memory.mender).mend(stream)
+        return stream
+
+    def summary(self, memory: Memory) -> dict[str, Any]:
+        return {
+            "corrections": {"kept": len(self._corrections), "unused": self._curator(memory).unused()},
+            **({"mended": {"joined": memory.mender.joined, "split": memory.mender.split}} if self.mends else {}),
+        }
+
+    def _curator(self, memory: Memory) -> Curator:
+        ids = _missed_ids(self._corrections, self._frames)
+        return Curator(self._corrections, self._frames.thickness, ids, memory.curator)
 
 
 def tracked_rows(frames: Iterable[FrameCells], curator: Curator, settings: Settings, memory: Memory) -> Iterator[Frame]:
@@ -80,3 +118,11 @@ def tracked_rows(frames: Iterable[FrameCells], curator: Curator, settings: Setti
         memory=memory.tracker,
     )
     return map(linked, links)
+
+
+def _missed_ids(corrections: Corrections, frames: Frames) -> NDArray[np.int64]:
+    """For each correction, the id that its missed cell would get."""
+    missed, taken = corrections.action == MISSED, frames.own_ids[frames.own_ids >= FIRST_MISSED_ID]
+    ids = np.full(len(corrections), -1)
+    ids[missed] = np.setdiff1d(FIRST_MISSED_ID + np.arange(missed.sum() + len(taken)), taken)[: missed.sum()]
+    return ids

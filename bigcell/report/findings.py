@@ -31,14 +31,17 @@ def find(timeline: Timeline, run: dict[str, Any], rejected: int) -> list[Finding
     warnings = [_as_finding(text[:_LONGEST_WARNING]) for text in texts[:_MOST_WARNINGS]]
     if len(texts) > _MOST_WARNINGS:
         warnings.append(Finding(f"{len(texts) - _MOST_WARNINGS:,} more warnings are in run.json."))
+    used = run["stages"]["track"].get("depends_on", {})
     if timeline.table.empty:
         if rejected:
-            advice = f"Tracking rejected {counted(rejected, 'detection')}, which `--no-hindsight` would keep."
+            why = "each seen in one frame only" if used.get("preset") else "which `--no-hindsight` would keep"
+            advice = f"Tracking rejected {counted(rejected, 'detection')}, {why}."
             return [Finding("No frame has any cells.", advice), *warnings]
         return warnings or [Finding("No frame has any cells.")]
     checks = (_blank_frames, _jumps, _changes_of_count, _broken_steps, _lost_tracks, _sprung_tracks)
     findings = warnings + [finding for check in checks for finding in check(timeline)]
-    if rejected >= _SUDDEN_CELLS and (share := rejected / (rejected + timeline.table["cells"].sum())) > _MANY_REJECTED:
+    share = rejected / (rejected + timeline.table["cells"].sum())
+    if rejected >= _SUDDEN_CELLS and share > _MANY_REJECTED and not used.get("marked"):
         advice = "They were too short-lived to be cells. If they are pieces of nuclei, try a larger `--diameter`."
         findings.append(Finding(f"Tracking rejected {share:.0%} of the detections.", advice))
     return findings

@@ -105,6 +105,8 @@ def _segmentation(stage: dict[str, Any], field: Field) -> list[str]:
 
 
 def _tracking(stage: dict[str, Any], settings: dict[str, Any], field: Field) -> list[str]:
+    if stage.get("depends_on", {}).get("preset"):
+        return _published_tracking(stage["depends_on"], field)
     limit = f" and at most {settings['max_distance']:g} {field.unit} from it" if settings["max_distance"] else ""
     costs = f"costs from {PurePath(settings['tracker']).name}" if settings["tracker"] else "the learned costs supplied"
     sentences = [
@@ -119,6 +121,18 @@ def _tracking(stage: dict[str, Any], settings: dict[str, Any], field: Field) -> 
     if used := corrections["kept"] - len(corrections["unused"]):
         sentences.append(f"The lineage was constrained by {counted(used, 'manual correction')}.")
     return sentences
+
+
+def _published_tracking(used: dict[str, Any], field: Field) -> list[str]:
+    cells = "The cells marked in the first frame" if used["marked"] else "Cells"
+    unit = field.unit if not field.has_labels else "pixels" if field.flat else "voxels"
+    moved = f", which was moved by phase correlation of the {used['movement']}" * bool(used["movement"])
+    return [
+        f"{cells} were tracked by the published coupled minimum-cost flow ({_PAPER}), which allows divisions and gaps "
+        f"of up to {LONGEST_LINK - 1} frames, each within a region of {_product(used['region'][field.flat :][::-1])} "
+        f"{unit}{moved}.",
+        "Tracks of one frame with neither predecessor nor successor were removed.",
+    ]
 
 
 def _diameters(chosen: dict[str, Any], field: Field) -> str:

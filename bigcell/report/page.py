@@ -73,6 +73,7 @@ def write_report(folder: Folder, run: dict[str, Any], movie: Movie | None) -> No
         timeline=timeline,
         tree=tree,
         cases=cases,
+        rated=not run["stages"]["track"].get("depends_on", {}).get("preset"),
         methods=methods.paragraph(run, field),
         details=methods.details(run, field),
         data=data,

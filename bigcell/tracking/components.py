@@ -83,23 +83,33 @@ def _solve_program(cover: csr_array, costs: NDArray, is_track: NDArray) -> tuple
     return taken, gap
 
 
+def relax(cover: csr_array, costs: NDArray) -> tuple[NDArray, NDArray]:
+    """The optimum in fractions, however much work it takes, and the rows' prices, which no column costs less than."""
+    solver = _solved("glop", cover, costs, np.inf, "")
+    return solver.variable_values(), solver.dual_values()
+
+
 def _run(name: str, cover: csr_array, costs: NDArray) -> tuple[NDArray | None, float]:
     """The solution, if one was found, and a lower bound on the cost."""
+    solver = _solved(name, cover, costs, 1.0, LIMITS[name])
+    if solver.status() == ortools.SolveStatus.OPTIMAL:
+        return solver.variable_values(), solver.objective_value()
+    if name == "scip" and solver.has_solution():
+        return solver.variable_values(), solver.best_objective_bound()
+    return None, -np.inf
+
+
+def _solved(name: str, cover: csr_array, costs: NDArray, most: float, limits: str) -> Any:
     model: Any = ortools.ModelBuilderHelper()  # the stubs' array types are malformed
     once, count = np.ones(cover.shape[0]), len(costs)
     matrix = csr_matrix(cover, dtype=np.float64)
-    model.fill_model_from_sparse_data(np.zeros(count), np.ones(count), costs.astype(float), once, once, matrix)
-    integer = name == "scip"
-    for column in range(count if integer else 0):
+    model.fill_model_from_sparse_data(np.zeros(count), np.full(count, most), costs.astype(float), once, once, matrix)
+    for column in range(count if name == "scip" else 0):
         model.set_var_integrality(column, True)
     solver: Any = ortools.ModelSolverHelper(name)
-    solver.set_solver_specific_parameters(LIMITS[name])
+    solver.set_solver_specific_parameters(limits)
     solver.solve(model)
-    if solver.status() == ortools.SolveStatus.OPTIMAL:
-        return solver.variable_values(), solver.objective_value()
-    if integer and solver.has_solution():
-        return solver.variable_values(), solver.best_objective_bound()
-    return None, -np.inf
+    return solver
 
 
 def _is_matching(cover: csr_array, is_track: NDArray) -> NDArray:

@@ -15,7 +15,7 @@ WHITENING = 0.5  # full whitening lets the noise in a smooth image's empty high 
 def phase_shift(before: NDArray, after: NDArray) -> tuple[NDArray, float]:
     """The shift in voxels that takes `before` to `after`, and how alike they then are, from 0 to 1."""
     # Without a window, the crops' own edges correlate best, at zero shift.
-    window = reduce(np.multiply.outer, [_taper(size) for size in before.shape])
+    window = reduce(np.multiply.outer, [taper(size) for size in before.shape])
     first, second = (fft.rfftn((image - (image * window).sum() / window.sum()) * window) for image in (before, after))
     first, second = (s / (np.abs(s) + 1e-3 * np.abs(s).max() + 1e-9) ** WHITENING for s in (first, second))
     surface = fft.irfftn(second * first.conj(), before.shape)
@@ -63,7 +63,7 @@ def image_flow(before: Thumbnail, after: Thumbnail, positions: NDArray) -> NDArr
     return (jump + local) * voxel
 
 
-def _taper(size: int) -> NDArray:
+def taper(size: int) -> NDArray:
     return np.sin(np.pi * (np.arange(size, dtype=np.float32) + 0.5) / size)
 
 
