@@ -10,11 +10,29 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import show
+import numpy as np
+import pandas as pd
+from measure import show, timed_process
 
 import bigcell
 
 FRAMES = {"celegans-2": "80:92", "phallusia-3": "45:57"}
+
+
+def crowd(side: int, folder: Path) -> None:
+    """One step among side^3 packed nuclei of 450 voxels, as points, of which each frame misses 5%."""
+    rng, count = np.random.default_rng(0), side**3
+    places = (np.indices((side,) * 3).reshape(3, -1).T + rng.normal(0, 0.15, (count, 3))) * (7, 13, 13)
+    radii, frames = 4.75 * rng.lognormal(0, 0.08, count), []
+    for t in range(2):
+        frame = pd.DataFrame(places + rng.normal(0, 1, (count, 3)), columns=list("zyx"))
+        frames.append(frame.assign(t=t, radius=radii * rng.lognormal(0, 0.03, count))[rng.random(count) < 0.95])
+    pd.concat(frames, ignore_index=True).to_csv(folder / "points.csv", index_label="id")
+    cost = timed_process(
+        ["-m", "bigcell", "track", folder / "points.csv", folder / "out", "--preset", "paper", "--quiet"], {}
+    )
+    stage = bigcell.open_result(folder / "out").run["stages"]["track"]
+    show(data="crowd", tracks=len(frames[0]), gap=stage["largest_optimality_gap"], **cost)
 
 
 def main() -> None:
@@ -22,8 +40,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--tracker", type=Path)
     parser.add_argument("--only", nargs="+", default=["organoid", *FRAMES])
+    parser.add_argument("--crowd", type=int, nargs="+", metavar="SIDE", help="time one crowded step instead")
     args = parser.parse_args()
-    for name in args.only:
+    for side in args.crowd or ():
+        with tempfile.TemporaryDirectory() as folder:
+            crowd(side, Path(folder))
+    for name in () if args.crowd else args.only:
         with tempfile.TemporaryDirectory() as folder:
             out, movie, truth = Path(folder, "out"), args.data / name, args.data / name / "truth.csv"
             if name in FRAMES:

@@ -85,7 +85,7 @@ def _solve_program(cover: csr_array, costs: NDArray, is_track: NDArray) -> tuple
 
 def relax(cover: csr_array, costs: NDArray) -> tuple[NDArray, NDArray]:
     """The optimum in fractions, however much work it takes, and the rows' prices, which no column costs less than."""
-    solver = _solved("glop", cover, costs, np.inf, "")
+    solver = _solved("glop", cover, costs, np.inf, "use_dual_simplex: true")
     return solver.variable_values(), solver.dual_values()
 
 

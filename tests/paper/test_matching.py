@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, milp
 
+from bigcell.tracking.paper import matching
 from bigcell.tracking.paper.costs import link_costs, split_condition, split_costs, track_events
-from bigcell.tracking.paper.matching import UNIT, as_events, match
+from bigcell.tracking.paper.matching import UNIT, as_events
 
 
 def coupled_flow(costs, tracks, objects, disappearance):
@@ -39,7 +41,8 @@ def coupled_flow(costs, tracks, objects, disappearance):
 
 
 def assert_optimal(events, costs, objects, disappearance):
-    followed, gap = match(events, objects, disappearance)
+    with patch.object(matching, "_AT_ONCE", 1):  # so that even these few events take several rounds
+        followed, gap = matching.match(events, objects, disappearance)
     taken = [(s, *np.flatnonzero(followed == s).tolist()) for s in range(len(events))]
     total = sum(costs[event] if event[1:] else disappearance * UNIT for event in taken)
     assert (total, gap) == (coupled_flow(costs, len(events), objects, disappearance * UNIT), 0)
@@ -70,7 +73,6 @@ def test_the_matching_is_the_optimum_of_the_papers_graph(seed, tracks, objects):
 
 @settings(max_examples=25)
 @given(st.integers(0, 2**32))
-@example(0)
 def test_the_matching_is_optimal_where_fractions_of_splits_would_be_cheaper(seed):
     rng, pairs = np.random.default_rng(seed), list(combinations(range(7), 2))
     rows = np.array([*((n, -1) for n in range(7)), *pairs])

@@ -14,7 +14,7 @@ from bigcell.tracking.components import relax
 from bigcell.tracking.solve import solve
 
 UNIT = 1000  # costs are whole thousandths of a voxel
-_AT_ONCE = 4  # events that a track gains in a round
+_AT_ONCE = 16  # events that a track gains in a round
 _TOLERANCE = 1e-4
 
 Events = NDArray[np.int32]  # one track's, as rows of: an object, a second or -1, and the cost

@@ -13,14 +13,16 @@ def peak_shift(before: NDArray, after: NDArray) -> NDArray[np.int64]:
     """The whole voxels that take `before` to `after`. Zero if either is blank."""
     # Without a window, the crops' own edges correlate best, at zero shift.
     window = reduce(np.multiply.outer, map(taper, before.shape))
-    cross = _spectrum(after, window) * _spectrum(before, window).conj()
-    cross /= np.abs(cross) + 1e-12
-    surface = fft.irfftn(cross, before.shape, overwrite_x=True)
-    shape = np.array(before.shape)
-    return (np.unravel_index(surface.argmax(), before.shape) + shape // 2) % shape - shape // 2
+    # A region that the frame's edge cuts to a prime length would take three times as long.
+    shape = np.array([fft.next_fast_len(length, real=True) for length in before.shape])
+    cross = fft.rfftn(_windowed(after, window), shape)
+    cross *= fft.rfftn(_windowed(before, window), shape).conj()
+    cross *= 1 / (np.abs(cross) + 1e-12)
+    surface = fft.irfftn(cross, shape, overwrite_x=True)
+    return (np.unravel_index(surface.argmax(), surface.shape) + shape // 2) % shape - shape // 2
 
 
-def _spectrum(crop: NDArray, window: NDArray) -> NDArray:
+def _windowed(crop: NDArray, window: NDArray) -> NDArray:
     image = crop.astype(np.float32)
     if crop.dtype.kind == "f":
         np.nan_to_num(image, copy=False, posinf=0, neginf=0)
@@ -28,4 +30,4 @@ def _spectrum(crop: NDArray, window: NDArray) -> NDArray:
     image /= image.max() or 1
     image -= image.mean()
     image *= window
-    return fft.rfftn(image, overwrite_x=True)
+    return image
