@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, milp
 
-from bigcell.tracking.paper import matching
+from bigcell.tracking.paper import matching, tiles
 from bigcell.tracking.paper.costs import link_costs, split_condition, split_costs, track_events
 from bigcell.tracking.paper.matching import UNIT, as_events
 
@@ -45,6 +45,7 @@ def assert_optimal(events, costs, objects, disappearance):
         followed, gap = matching.match(events, objects, disappearance)
     taken = [(s, *np.flatnonzero(followed == s).tolist()) for s in range(len(events))]
     total = sum(costs[event] if event[1:] else disappearance * UNIT for event in taken)
+    assert total == tiles.total_cost(events, followed, disappearance * UNIT)
     assert (total, gap) == (coupled_flow(costs, len(events), objects, disappearance * UNIT), 0)
 
 
@@ -79,3 +80,19 @@ def test_the_matching_is_optimal_where_fractions_of_splits_would_be_cheaper(seed
     events = [as_events(rows, np.r_[rng.uniform(8, 20, 7), rng.uniform(0, 8, len(pairs))]) for _ in range(4)]
     costs = {(s, n, *[k] * (k >= 0)): cost for s, own in enumerate(events) for n, k, cost in own.tolist()}
     assert_optimal(events, costs, 7, 20)
+
+
+def test_tiles_give_a_valid_matching_near_the_optimum_and_within_the_gap(monkeypatch):
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, 400, (400, 3)) * [0, 1, 1]
+    before, after = (places[rng.random(400) < 0.95] for _ in range(2))
+    after, volumes = after + rng.normal(0, 2, after.shape), rng.uniform(40, 120, len(after))
+    events = [as_events(*track_events(estimate, 100, after, volumes, 2, 40)) for estimate in before]
+    monkeypatch.setattr(tiles, "MOST_TRACKS", 100)
+    followed, gap = tiles.match_in_tiles(events, before, len(after), 40)
+    for track in np.unique(followed[followed >= 0]):
+        assert [*np.flatnonzero(followed == track), -1][:2] in events[track][:, :2].tolist()
+    cost, least = (
+        tiles.total_cost(events, f, 40 * UNIT) for f in (followed, matching.match(events, len(after), 40)[0])
+    )
+    assert cost - gap * UNIT <= least <= cost <= 1.01 * least

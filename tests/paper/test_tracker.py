@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import tifffile
 from ctc_metrics import validate_sequence
-from scenes import assert_same_result, command, save_stack
+from scenes import assert_same_result, balls, command, photograph, save_stack, segment
 
 import bigcell
 from bigcell.pipeline import checkpoints, tables
+from bigcell.store.geometry import Geometry
+from bigcell.store.measurements import Ruler
 from bigcell.tracking.paper import scenes
 
 PIXEL = 0.5
@@ -59,6 +61,14 @@ def test_equation_6_moves_each_track_by_its_own_shift(tmp_path):
     """Each pair moves by its own spacing, so without the shift the second would pass for the first."""
     frames = [[(20, 60 + n, 3), (20, 72 + n, 4), (40, 330 - n, 3), (40, 318 - n, 4)] for n in (0, 12)]
     assert lineage(track(movie(*frames), tmp_path))[0] == [-1] * 4 + [1, 2, 3, 4]
+
+
+def test_a_region_follows_the_sample_when_the_stage_moves():
+    before, after = movie([LEFT], [(33, 232, 5)])[:, None]
+    geometry = Geometry(np.ones(3), np.array([[0, 0, 0], [0, 0, -200]]), None)
+    ruler = Ruler(geometry, np.array([[0, 0, 0], [0, 63, 399]]))
+    scene = scenes.LabelScene(None, ruler, lambda t, box: (before, after)[t][box], np.array([1, 50, 50]), 2, 1)
+    assert scene.shifts(1, np.array([[0.0, 30, 30]])).tolist() == [[0, 3, 202]]
 
 
 def test_shifts_add_up_while_a_mask_is_missing(tmp_path, monkeypatch):
@@ -180,6 +190,13 @@ def test_switching_trackers_redoes_only_tracking_and_leaves_no_trace(simulation,
     monkeypatch.setattr(scenes, "_BLOCK", (8, 30, 30))
     assert_same_result(paper, track(fresh, tmp_path / "other", max_distance=8, workers=1))
     assert_same_result(bigcell.track(out, out, progress=False), bigcell.open_result(fresh))
+
+
+def test_without_its_movie_a_result_is_tracked_by_its_labels_with_a_warning(tmp_path):
+    image = photograph(balls((12, 40, 40), [(6, 20, 20)]))
+    result = segment(np.stack([image, image]), tmp_path)
+    with pytest.warns(bigcell.BigcellWarning, match="movement is estimated from the labels"):
+        assert lineage(track(result, tmp_path)) == ([-1, 1], [1, 1])
 
 
 def test_a_stopped_run_resumes_to_the_same_lineage(tmp_path, monkeypatch):

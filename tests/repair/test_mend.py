@@ -111,6 +111,18 @@ def test_settings_a_then_b_then_a_give_what_a_fresh_a_gives(run, tmp_path):
     pd.testing.assert_frame_equal(again.cells, cells_a)
 
 
+def test_the_papers_tracker_sees_no_mended_label_and_leaves_no_trace(run):
+    faults = {3: cut, 5: merged}
+    fresh, a = run(faults, "fresh", hindsight=False).path, run(faults)
+    cells_a, labels_a = a.cells, pyramid(a)
+    b, fresh_b = (bigcell.track(path, path, preset="paper", progress=False) for path in (a.path, fresh))
+    np.testing.assert_equal(pyramid(b), pyramid(fresh_b))
+    pd.testing.assert_frame_equal(b.cells, fresh_b.cells)
+    again = run(faults)
+    np.testing.assert_equal(pyramid(again), labels_a)
+    pd.testing.assert_frame_equal(again.cells, cells_a)
+
+
 def test_a_run_that_dies_in_the_middle_of_a_patch_resumes_to_the_same_result(run, monkeypatch):
     faults, write, written = {4: cut}, LabelStore.set_voxels, []
     unbroken = run(faults, "unbroken")

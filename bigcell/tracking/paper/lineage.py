@@ -11,8 +11,9 @@ from bigcell.errors import InputError
 from bigcell.store.cells import Columns, select, stack
 from bigcell.tracking.hindsight import with_following
 from bigcell.tracking.paper.costs import track_events
-from bigcell.tracking.paper.matching import as_events, match
+from bigcell.tracking.paper.matching import as_events
 from bigcell.tracking.paper.scenes import Objects, Scene
+from bigcell.tracking.paper.tiles import match_in_tiles
 
 DELTA_T = 3  # frames that a track may miss
 MOST_EVENTS = 200_000_000  # in one step, at 13 bytes each
@@ -50,7 +51,8 @@ def _step(t: int, objects: Objects, scene: Scene, marked: NDArray | None, memory
     else:
         active = select(memory.active, memory.active["t"] >= t - 1 - DELTA_T)
         active["position"] = active["position"] + scene.shifts(t, active["position"])  # equation 6
-        followed, gap = match(_events(t, active, objects, scene), count, scene.region.max())
+        events = _events(t, active, objects, scene)
+        followed, gap = match_in_tiles(events, active["position"], count, scene.region.max())
         memory.steps_not_proven_optimal += bool(gap)
         memory.largest_optimality_gap = max(memory.largest_optimality_gap, gap)
         linked = followed >= 0

@@ -24,14 +24,20 @@ def as_events(objects: NDArray, costs: NDArray) -> Events:
     return np.column_stack([objects, np.rint(costs * UNIT)]).astype(np.int32)
 
 
-def match(events: list[Events], objects: int, disappearance: float) -> tuple[NDArray[np.int64], float]:
-    """The track that each object follows or -1, and how far the cost can be above the optimum, in voxels."""
+def match(
+    events: list[Events], objects: int, disappearance: float, rounds: float = np.inf
+) -> tuple[NDArray[np.int64], float]:
+    """The track that each object follows or -1, and how far the cost can be above the optimum, in voxels.
+
+    Most rounds only prove what the first few found. If `rounds` cuts them short, the second number means nothing.
+    """
     followed = np.full(objects, -1)
     if not any(map(len, events)):
         return followed, 0.0
     program = _Program(events, objects, round(disappearance * UNIT))
     prices, values = np.r_[np.full(len(events), np.inf), np.zeros(objects)], None
-    while program.admit(prices, -_TOLERANCE, _AT_ONCE):
+    while rounds and program.admit(prices, -_TOLERANCE, _AT_ONCE):
+        rounds -= 1
         cover, costs = program.matrices()
         values, prices = relax(cover, costs)
     assert values is not None
