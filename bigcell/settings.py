@@ -14,6 +14,7 @@ from bigcell.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Span = tuple[int | None, int | None]
+METHODS = ("distance", "paper", "boundary", "border", "adapted-border", "dual-unet", "j4", "recurrent")
 
 
 def _parts(value: Any) -> Sequence[Any]:
@@ -56,6 +57,18 @@ def preset_name(value: Any) -> str | None:
     if str(value).lower() not in ("paper", "default"):
         raise ValueError
     return "paper" if str(value).lower() == "paper" else None
+
+
+def _method(value: Any) -> str:
+    """However its words are joined."""
+    letters = re.sub(r"[-_ ]", "", str(value).lower())
+    return METHODS[[name.replace("-", "") for name in METHODS].index(letters)]
+
+
+def _width(value: Any) -> int:
+    if count(value) > 128:
+        raise ValueError
+    return count(value)
 
 
 def _seed(value: Any) -> int:
@@ -246,7 +259,21 @@ class TrainingSettings(Options):
         "MODEL",
         "fine-tune this model, or the shipped one with `default`; from scratch if absent",
     )
+    method: str | None = option(_method, "NAME", f"{', '.join(METHODS[:-1])} or {METHODS[-1]}; the first if absent")
+    preset: str | None = option(preset_name, "NAME", "`paper` trains as Scherr and others published it")
+    width: int | None = option(
+        _width, "N", "channels of a --method's first layer, up to 128; 64 if absent, and 16 for recurrent"
+    )
     steps: int | None = option(count, "N", "the most training steps; 20000 from scratch, 3000 when fine-tuning")
+    points: Any = option(
+        lambda value: value, "FILE", "learn from these centres (id,t,z,y,x) or a result's; DATA is then their movie"
+    )
+    sparse: bool = option(bool, "", "with --points, only some of a frame's nuclei are marked", False)
+    masks: Path | None = option(path, "DIR", "with --points, full masks of some frames: TIFFs named by frame number")
+    diameter: float | None = option(positive, "D", "with --points, micrometres across a nucleus; estimated if absent")
+    axes: str | None = option(_axes, "AXES", "with --points, the order of the movie's axes, such as TZYX")
+    channel: str | None = option(str, "N", "with --points, the channel with the nuclei")
+    position: str | None = option(str, "NAME", "with --points, the series, well or view to read")
     ignore: int | None = option(int, "VALUE", "the value in masks that means not annotated")
     voxel_size: tuple[float, ...] | None = option(_voxel_size, "Z,Y,X", "micrometres, for volumes that state none")
     seed: int = option(_seed, "N", "seeds all randomness, 0 or more", 0)

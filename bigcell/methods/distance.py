@@ -8,6 +8,8 @@ from scipy import ndimage
 
 from bigcell.blocks.grid import expand
 from bigcell.kernels import kernel
+from bigcell.methods.method import Method
+from bigcell.models.settings import Architecture, Thresholds
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,6 +24,13 @@ def network_input(scaled: "Tensor") -> "Tensor":
     return scaled.clamp(0, 6).add_(0.01).sqrt_().sub_(0.1)
 
 
+def depths_within(labels: NDArray[np.int32], label: int, spacing: tuple[float, ...]) -> NDArray[np.float64]:
+    """For each voxel of a nucleus, the distance to the nearest that is known not to belong to it."""
+    inside = labels == label
+    unbounded = inside | (labels < 0)
+    return ndimage.distance_transform_edt(inside if unbounded.all() else unbounded, sampling=spacing)[inside]
+
+
 def targets(labels: NDArray[np.int32], z_step: float) -> NDArray[np.float32]:
     """Both maps, from 0 to 1. Negative labels mark voxels that were not annotated."""
     maps = np.zeros((2, *labels.shape), np.float32)
@@ -30,10 +39,7 @@ def targets(labels: NDArray[np.int32], z_step: float) -> NDArray[np.float32]:
             continue
         tight = expand(box, (1, 1, 1), labels.shape)
         inside = labels[tight] == label
-        unbounded = inside | (labels[tight] < 0)
-        if unbounded.all():
-            unbounded = inside
-        depth = ndimage.distance_transform_edt(unbounded, sampling=(z_step, 1, 1))[inside]
+        depth = depths_within(labels[tight], label, (z_step, 1, 1))
         radius = depth.max()
         maps[0][tight][inside] = depth / radius
         # Counted in voxels, so that a contact weighs the same in z, however far apart the planes are.
@@ -74,3 +80,6 @@ def flood_inputs(
 def _find_seeds(cell: Maps, neighbour: Maps, level: int, seeds: NDArray[np.uint8]) -> None:
     for i in range(len(cell)):
         seeds[i] = seed_score(cell[i], neighbour[i]) > level
+
+
+METHOD = Method(Architecture(), Thresholds(), network_input, targets, loss)

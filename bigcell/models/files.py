@@ -9,10 +9,11 @@ from safetensors import SafetensorError, safe_open
 
 from bigcell.atomic import replacing
 from bigcell.errors import InputError
-from bigcell.models.settings import Architecture, ModelSettings, Thresholds
+from bigcell.models.settings import Architecture, ModelSettings, Thresholds, UNetLayout
+from bigcell.settings import METHODS
 
 if TYPE_CHECKING:
-    from bigcell.models.network import Network
+    from bigcell.models.network import SliceNetwork
 
 DEFAULT_MODEL = Path(__file__).with_name("nuclei.safetensors")
 _FORMAT_VERSION = 1
@@ -28,27 +29,39 @@ def read_settings(path: Path) -> ModelSettings:
         raise InputError(f"The model {path} does not exist. {remedy}") from None
     except (SafetensorError, OSError, KeyError):
         raise InputError(f"{path} is not a bigcell nucleus model. {remedy}") from None
-    if stored.pop("format_version") > _FORMAT_VERSION:
+    if stored.pop("format_version") > _FORMAT_VERSION or stored["method"] not in METHODS:
         raise InputError(f"The model {path} was written by a newer bigcell. Upgrade bigcell to use it.")
     layout = stored["architecture"]
-    layout.update(widths=tuple(layout["widths"]), decoders=tuple(map(tuple, layout["decoders"])))
-    stored.update(architecture=Architecture(**layout), thresholds=Thresholds(**stored["thresholds"]))
+    if "heads" in layout:
+        layout = UNetLayout(**layout | {"heads": tuple(layout["heads"])})
+    else:
+        layout.update(widths=tuple(layout["widths"]), decoders=tuple(map(tuple, layout["decoders"])))
+        layout = Architecture(**layout)
+    stored.update(architecture=layout, thresholds=Thresholds(**stored["thresholds"]))
     return ModelSettings(**stored)
 
 
-def load_network(path: Path) -> "Network":
-    from safetensors.torch import load_file
+def build_network(architecture: Architecture | UNetLayout) -> "SliceNetwork":
+    if isinstance(architecture, UNetLayout):
+        from bigcell.models.unet import UNet
 
+        return UNet(architecture)
     from bigcell.models.network import Network
 
-    network = Network(read_settings(path).architecture)
+    return Network(architecture)
+
+
+def load_network(path: Path) -> "SliceNetwork":
+    from safetensors.torch import load_file
+
+    network = build_network(read_settings(path).architecture)
     tensors = load_file(path)
     network.ranges = {name.removeprefix(_RANGE): tensors.pop(name) for name in list(tensors) if name.startswith(_RANGE)}
     network.load_state_dict(tensors)
     return network
 
 
-def save_model(path: Path, network: "Network", settings: ModelSettings) -> None:
+def save_model(path: Path, network: "SliceNetwork", settings: ModelSettings) -> None:
     from safetensors.torch import save
 
     tensors = network.state_dict() | {_RANGE + name: ranges for name, ranges in network.ranges.items()}

@@ -34,7 +34,7 @@ def measure_ranges(network: Network, batches: Iterable[Tensor]) -> dict[str, Ten
         seen.setdefault(name, []).append(torch.stack([x.amin((0, 2, 3)), x.amax((0, 2, 3))]))
 
     convolutions = [(name, module) for name, module in network.eval().named_modules() if isinstance(module, nn.Conv2d)]
-    hooks = [m.register_forward_pre_hook(lambda _, x, name=name: note(name, x[0])) for name, m in convolutions]  # type: ignore[misc]
+    hooks = [m.register_forward_pre_hook(lambda _, x, name=name: note(name, x[0])) for name, m in convolutions]
     for batch in batches:
         network(batch)
     for hook in hooks:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,14 @@ from bigcell.segmentation.measure import Measures, add_blocks
 from bigcell.segmentation.merge import Merged, merge_blocks
 from bigcell.segmentation.nodes import START, Ints, Nodes, empty_table
 from bigcell.segmentation.source import Source
-from bigcell.segmentation.survey import PATCH, Levels, find_levels
+from bigcell.segmentation.survey import PATCH, Levels, extreme_levels, find_levels
 from bigcell.segmentation.thumbnail import ThumbnailGrid
 from bigcell.segmentation.write import FrameWriter, Light, Painter
 
+if TYPE_CHECKING:
+    from bigcell.segmentation.memory import Memory
+
+Memories = tuple["Memory | None", "Memory | None"]  # a recurrent network's state before a frame, and after it
 # Called with a stage's name and the share of it that has just been done.
 Advance = Callable[[str, float], None]
 
@@ -29,6 +33,7 @@ Advance = Callable[[str, float], None]
 @dataclass(frozen=True)
 class Surveyed:
     levels: Levels
+    scaling: Levels  # what the network sees as 0 and 1
     thumbnail: NDArray[np.uint8]
     thumbnail_step: Index
     zeros: NDArray[np.bool_]  # on the thumbnail's grid
@@ -51,15 +56,25 @@ def survey_frame(job: FrameJob, source: Source, workers: Workers, advance: Advan
     results = [notes.read(index) for index in blocks.indices()]
     levels = find_levels(np.concatenate([result["tiles"] for result in results]), source.movie.dtype)
     pieces = [(result["piece"], result["start"]) for result in results]
-    return Surveyed(levels, thumbnail.assemble(pieces, levels), thumbnail.step, thumbnail.zeros(pieces))
+    scaling = extreme_levels(np.array([r["extremes"] for r in results])) if job.model.method.published else levels
+    return Surveyed(levels, scaling, thumbnail.assemble(pieces, levels), thumbnail.step, thumbnail.zeros(pieces))
 
 
-def find_cells(job: FrameJob, levels: Levels, workers: Workers, advance: Advance) -> Merged:
+def find_cells(
+    job: FrameJob, levels: Levels, workers: Workers, advance: Advance, memories: Memories = (None, None)
+) -> Merged:
     """Predict, flood and merge."""
     if levels.blank:
         return Merged({}, empty_table(1), np.zeros(1, np.uint8))
-    task = partial(tasks.predict_block, job, levels)
-    workers.run(task, job.maps.grid, job.notes("predict"), partial(advance, "predict"), "gpu")
+    predict = partial(workers.run, notes=job.notes("predict"), advance=partial(advance, "predict"), place="gpu")
+    if job.model.method.finish:
+        from bigcell.segmentation.finish import finish_block, outputs_block
+
+        predict(partial(outputs_block, job, levels, *memories), job.outputs.grid)
+        workers.run(partial(finish_block, job), job.maps.grid, job.notes("finish"))
+        discard(job.outputs.folder)
+    else:
+        predict(partial(tasks.predict_block, job, levels), job.maps.grid)
     discard(job.binned.folder)
     blocks, notes, thresholds = job.nodes.grid, job.notes("flood"), job.model.settings.thresholds
     workers.run(partial(tasks.flood_block, job), blocks, notes, partial(advance, "flood"))
@@ -113,7 +128,8 @@ def measure_brightness(
 
 
 def devices_used(job: FrameJob, levels: Levels) -> list[str]:
-    notes = map(job.notes("predict").read, [] if levels.blank else job.maps.grid.indices())
+    blocks = job.outputs.grid if job.model.method.finish else job.maps.grid
+    notes = map(job.notes("predict").read, [] if levels.blank else blocks.indices())
     return sorted({str(note["device"]) for note in notes if note})
 
 
@@ -143,7 +159,7 @@ def write_pyramid(writer: FrameWriter, workers: Workers) -> None:
 
 def split_cells(job: FrameJob, merged: Merged, workers: Workers) -> Numbering:
     """Parts what is merged in z. New labels follow the last old one."""
-    suspects = refine.merge_suspects(merged.cells, job.model.settings.thresholds.split)
+    suspects = refine.merge_suspects(merged.cells, job.model.settings.thresholds)
     if not len(suspects):
         return Numbering(merged.tables, np.empty((0, 4), np.int64), len(merged.cells) - 1)
     blocks, notes = job.nodes.grid, job.notes("split")

@@ -78,12 +78,16 @@ def outdated_frames(plan: Plan, destination: Destination, workers: Workers, prog
             bar.update()
     if changed:
         say(f"The input has changed in {len(changed)} frames, from frame {changed[0]} on. They are redone.", progress)
+    if plan.remembers:
+        from bigcell.pipeline.remembering import with_dependants
+
+        return with_dependants(plan, destination.folder, outdated + changed, destination.begun(), progress)
     return outdated + changed
 
 
 def all_kept(plan: Plan, folder: Folder) -> bool:
     """Whether each frame is there, and was made with the diameter that the one before hands on."""
-    handed = plan.settings.diameter
+    handed = plan.diameter
     for t in plan.frames:
         if not folder.records.has(t) or (facts := folder.records.facts(t))["handed_diameter"] != handed:
             return False

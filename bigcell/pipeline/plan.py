@@ -36,6 +36,17 @@ class Plan:
             check_labels(movie, frames[0])
         return cls(Source.of(movie, settings), frames, None if labelled else Model.of(settings), settings)
 
+    @property
+    def diameter(self) -> float | None:
+        """That of all frames, unless it is to be estimated."""
+        given = self.settings.diameter
+        return self.model.fixed_diameter(given, self.source.movie) if self.model else given
+
+    @property
+    def remembers(self) -> bool:
+        """Whether each frame's labels depend on all frames before."""
+        return self.model is not None and self.model.settings.remembers
+
     def depends_on(self) -> dict[str, Any]:
         """What every frame's labels depend on. Each frame's record says which voxels it was made from."""
         source, movie = self.source, self.source.movie
@@ -49,6 +60,8 @@ class Plan:
             "roi": [[part.start, part.stop] for part in source.roi],
             "mask": source.mask and source.mask.stamp(),
             "model": self.model and self.model.digest,
+            **({"method": self.model.settings.method} if self.model else {}),
+            **({"first_frame": self.frames.start} if self.remembers else {}),
             **{
                 name: getattr(self.settings, name)
                 for name in ("diameter", "seed_threshold", "flips", "median", "background")

@@ -41,6 +41,7 @@ class _Draft:
     diameter: float
     surveyed: Surveyed
     merged: Merged
+    facts: dict[str, Any]
 
 
 def copied_channels(plan: Plan, shard: tuple[int, ...]) -> int:
@@ -69,18 +70,18 @@ class Segmentation:
     def __call__(self, turn: Turn) -> FrameRecord:
         source, voxel_size = self.plan.source, self.plan.source.movie.voxel_size
         draft, sizes = self._settled_draft(turn)
-        job, surveyed, diameter = draft.job, draft.surveyed, draft.diameter
+        job, surveyed, diameter, facts = draft.job, draft.surveyed, draft.diameter, draft.facts
         writer = FrameWriter(self.store, turn.t, job.folder, int(job.voxels * min(math.prod(job.grid.step), 1)))
         numbering = split_cells(job, draft.merged, turn.workers)
         del draft  # the merge's table is the largest thing in the driver
         measures = write_cells(job, source, numbering, writer, turn.workers, turn.advance)
         brightness = measure_brightness(job, measures.sums, corner(source.roi), surveyed.levels, turn.workers)
         step = np.array(surveyed.thumbnail_step)
-        facts: dict[str, Any] = {
+        facts |= {
             "diameter": diameter,
             "model_step": job.grid.step,
             "levels": asdict(surveyed.levels),
-            "devices": devices_used(job, surveyed.levels),
+            "devices": devices_used(job, surveyed.scaling),
             "sizes": asdict(sizes),
             "checksum": checksum(job.survey_blocks, job.notes("survey")),
             "thumbnail_voxel_size": (step * voxel_size).tolist(),
@@ -90,7 +91,7 @@ class Segmentation:
         return FrameRecord(*measures, brightness, surveyed.thumbnail, facts, zeros)
 
     def _settled_draft(self, turn: Turn) -> tuple[_Draft, sizing.Sizes]:
-        movie, given = self.plan.source.movie, self.plan.settings.diameter
+        movie, given = self.plan.source.movie, self.plan.diameter
         guess = turn.before.result() if turn.before.done() else given or self._latest
         self._latest = self._latest or guess
         draft = self._draft(turn, guess) if guess else None
@@ -121,7 +122,14 @@ class Segmentation:
             turn, ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, self.model.settings), "cells"
         )
         surveyed = survey_frame(job, source, turn.workers, turn.advance)
-        return _Draft(job, diameter, surveyed, find_cells(job, surveyed.levels, turn.workers, turn.advance))
+        find = partial(find_cells, job, surveyed.scaling, turn.workers, turn.advance)
+        if not self.plan.remembers:
+            return _Draft(job, diameter, surveyed, find(), {})
+        from bigcell.pipeline.remembering import described, left_by, to_be_left
+
+        before = left_by(self.plan, turn.folder, turn.t - 1)
+        after = before if surveyed.scaling.blank else to_be_left(self.plan, turn.folder, job)
+        return _Draft(job, diameter, surveyed, find((before, after)), {"memory": described(after)})
 
     def _estimate(self, turn: Turn) -> float | None:
         source = self.plan.source

@@ -19,6 +19,7 @@ from bigcell.pipeline.plan import Plan
 from bigcell.progress import log, progress_bar
 from bigcell.segmentation.job import BYTES_PER_BLOCK_VOXEL
 from bigcell.settings import Settings
+from bigcell.store.folder import Folder
 from bigcell.store.frames import FrameRecord
 
 # Roughly the share of a frame's time that each stage takes, so that the bar moves evenly.
@@ -34,6 +35,7 @@ class Turn:
     """All that the making of one frame is given."""
 
     t: int
+    folder: Folder
     scratch: Path
     voxels: int  # per block
     workers: Workers
@@ -69,7 +71,7 @@ def make_frames(
     size, voxels = math.prod(plan.source.shape), block_voxels(plan.settings, workers.memory)
     kept = destination.folder.records.frames().intersection(plan.frames)
     handed: Diameter = Future()
-    handed.set_result(plan.settings.diameter)
+    handed.set_result(plan.diameter)
     running: deque[Future[int]] = deque()
     total = len(plan.frames) * size
     with (
@@ -79,10 +81,12 @@ def make_frames(
         shown = _Shown(bar, total, len(kept) * size, on_progress)
         try:
             for t in plan.frames:
-                while running and (running[0].done() or len(running) >= frames_at_once(size, voxels, workers.count)):
+                most = 1 if plan.remembers else frames_at_once(size, voxels, workers.count)
+                while running and (running[0].done() or len(running) >= most):
                     on_final(running.popleft().result())
                 before, handed, part = handed, Future(), _FramePart(shown, size * (t not in kept))
-                turn = Turn(t, destination.scratch / str(t), voxels, workers.on_frame(t), part.advance, before, handed)
+                folders = destination.folder, destination.scratch / str(t)
+                turn = Turn(t, *folders, voxels, workers.on_frame(t), part.advance, before, handed)
                 running.append(pool.submit(_keep_or_make, plan, make, destination, turn))
             while running:
                 on_final(running.popleft().result())
@@ -106,6 +110,10 @@ def _keep_or_make(plan: Plan, make: Callable[[Turn], FrameRecord], destination: 
             diameters = {"handed_diameter": turn.before.result(), "next_diameter": turn.following.result()}
             facts = record.facts | diameters | {"stamp": stamp, "made": uuid.uuid4().hex}
             records.write(t, replace(record, facts=facts))
+            if plan.remembers:
+                from bigcell.pipeline.remembering import forget_all_but
+
+                forget_all_but(plan, destination.folder, t)
             log.info("Frame %d has %d cells", t, len(record.sums))
             for stage in STAGE_SHARES:
                 turn.advance(stage, 1)

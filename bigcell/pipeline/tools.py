@@ -1,11 +1,12 @@
 """`simulate`, `train`, `evaluate` and `demo`. Each imports what it needs, so that none slows the others' start."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from bigcell.errors import InputError
 from bigcell.progress import say
-from bigcell.settings import EvaluationSettings, PathLike, Settings, SimulationSettings, TrainingSettings, path
+from bigcell.settings import EvaluationSettings, PathLike, Settings, SimulationSettings, TrainingSettings, flag, path
 
 _DEMO = SimulationSettings(workload="embryo", shape=(6, 48, 256, 256))
 
@@ -24,6 +25,7 @@ def simulate(dest: PathLike, *, progress: bool = True, **options: Any) -> Path:
 def train(data: Any, model: PathLike, *, tracker: bool = False, progress: bool = True, **options: Any) -> Path:
     """Train a nucleus model on `data`/images and `data`/masks, and write it to the new file `model`.
 
+    With ``points``, a table of centres, `data` is the movie that they mark.
     With `tracker`, fit tracking costs instead: `data` is then a table of points with a column parent.
     Options are those of the command; its ``--from`` is ``start`` here.
     """
@@ -35,17 +37,18 @@ def train(data: Any, model: PathLike, *, tracker: bool = False, progress: bool =
         from bigcell.tracking.model import SHIPPED_MODEL
         from bigcell.training.tracker import train_tracker
 
-        if settings.steps or settings.ignore is not None or settings.voxel_size:
-            raise InputError("--tracker takes only --from and --seed. Leave out --steps, --ignore and --voxel-size.")
+        for item in fields(settings):
+            if item.name not in ("start", "seed", "device") and getattr(settings, item.name) is not item.default:
+                raise InputError(f"--tracker takes only --from and --seed. Leave out {flag(item.name)}.")
         lineage = read_points(data, with_parents=True)
         dest.parent.mkdir(parents=True, exist_ok=True)
         say(f"Fitting tracking costs to {len(lineage)} cells; this takes some minutes", progress)
         start = settings.start if isinstance(settings.start, Path) else SHIPPED_MODEL
         train_tracker([lineage], dest, start=start, seed=settings.seed)
     else:
-        from bigcell.training.nuclei import train_from_folder
+        from bigcell.training.nuclei import train_nuclei
 
-        train_from_folder(path(data), dest, settings, progress)
+        train_nuclei(data, dest, settings, progress)
     return dest
 
 

@@ -46,6 +46,7 @@ def preview(movie: Any, *, progress: bool = True, **options: Any) -> Path:
         sizing.check_diameter(settings.diameter, source.movie.voxel_size[2], source.movie.unit)
     frames, voxel = _places(source, settings)
     model = Model.of(settings)
+    given = model.fixed_diameter(settings.diameter, source.movie)
     path = choose_destination(source, settings.output, "sweep" if settings.sweep else "preview")
     say("\n".join(source.movie.describe()), progress)
 
@@ -54,7 +55,7 @@ def preview(movie: Any, *, progress: bool = True, **options: Any) -> Path:
     views: list[View] = []
     for t in frames:
         scout = Scout(source, t)
-        view = _look(scout, voxel, [view.found for view in views if view.found.labels.any()], model, settings.diameter)
+        view = _look(scout, voxel, [view.found for view in views if view.found.labels.any()], model, given)
         views.append(view)
         size = f", --diameter {view.found.diameter:.3g}" * bool(view.found.labels.any())
         say(f"frame {t:<6}{summary_of(view.found)} around {view.place}{size}", progress)

@@ -10,19 +10,17 @@ from scipy import ndimage
 
 from bigcell.blocks.grid import Box, Index, corner, whole
 from bigcell.methods.distance import UNIT, Maps
-from bigcell.movie.sources import open_movie
 from bigcell.preview.scout import Scout
 from bigcell.segmentation import diameter as sizing
 from bigcell.segmentation.job import Model
 from bigcell.segmentation.nodes import START, STOP, VOLUME, Nodes, empty_table
 from bigcell.segmentation.outline import draw_outlines, model_window
 from bigcell.segmentation.predict import load_predictor
-from bigcell.segmentation.probe import probe_diameter
+from bigcell.segmentation.probe import probe_volume
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.source import Source
-from bigcell.segmentation.survey import bin_voxels, describe_tiles, survey_volume
-from bigcell.segmentation.thumbnail import ThumbnailGrid
+from bigcell.segmentation.survey import bin_voxels
 
 _EXTENT = np.array([7, 10, 10])  # of a crop, in diameters
 _LEAST_PLANES = 16
@@ -84,9 +82,9 @@ class Segmented:
 
 def segment_crop(scout: Scout, crop: Crop, diameter: float, model: Model) -> Segmented:
     source = crop.source
-    step = ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, model.settings).step
-    grid = ModelGrid(crop.voxels.shape, step)
-    levels = scout.levels(crop.voxels, grid.bins)
+    grid = ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, model.settings)
+    grid = replace(grid, input_shape=crop.voxels.shape)
+    levels = scout.levels(crop.voxels, grid.bins, model.method.published)
     maps = load_predictor(model).predict_volume(grid, bin_voxels(crop.voxels, grid.bins), levels)
     return Segmented(crop, diameter, model, grid, maps, label_volume(maps, model.settings.thresholds))
 
@@ -104,12 +102,7 @@ def estimate_diameter(source: Source, t: int, centre: Index, model: Model) -> fl
     proportions = np.array([0.4, 1, 1]) / voxel_size
     lengths = proportions * np.cbrt(_PROBED_VOXELS / proportions.prod())
     lengths[1:] = np.sqrt(_PROBED_VOXELS / min(lengths[0], source.shape[0]))
-    voxels = _read(source, t, centre, lengths, _PROBED_VOXELS).voxels
-    binned, levels = survey_volume(voxels, (1, 1, 1))
-    grid = ThumbnailGrid.fit(ModelGrid(voxels.shape, (1.0, 1.0, 1.0)), voxel_size)
-    thumbnail = grid.assemble([grid.pool(describe_tiles(binned)[0], (0, 0, 0))], levels)
-    in_memory = Source(open_movie(voxels, axes="ZYX", voxel_size=voxel_size), whole(voxels.shape))
-    return probe_diameter(in_memory, 0, thumbnail, grid.step, replace(model, flips=False))
+    return probe_volume(_read(source, t, centre, lengths, _PROBED_VOXELS).voxels, voxel_size, model)
 
 
 def _read(source: Source, t: int, centre: Index, lengths: NDArray[np.float64], most: int) -> Crop:

@@ -13,7 +13,15 @@ from scipy import ndimage
 from bigcell.blocks.grid import BlockGrid, Box, Index, box_shape, corner, intersect, relative, round_up, whole
 from bigcell.movie.movie import Movie
 from bigcell.segmentation.source import Source
-from bigcell.segmentation.survey import PATCH, Levels, bin_voxels, describe_tiles, find_levels, sample_tiles
+from bigcell.segmentation.survey import (
+    PATCH,
+    Levels,
+    bin_voxels,
+    describe_tiles,
+    extreme_levels,
+    find_levels,
+    sample_tiles,
+)
 
 _WHOLE = 2**25  # voxels; a frame up to this size is read whole
 # Of one round of samples. Further rounds are taken only while nothing but noise has been seen.
@@ -68,13 +76,15 @@ class Scout:
                 spread = _in_turn([_spread(blocks, box) for box in islice(inside, reads * _ROUNDS)])
         return self._busiest()
 
-    def levels(self, crop: NDArray[Any], bins: Index) -> Levels:
+    def levels(self, crop: NDArray[Any], bins: Index, min_max: bool) -> Levels:
         """As a run finds them: over the frame, so that a dim or empty crop is not stretched."""
         cleaned = self.source.median or self.source.background
         slabs = [] if cleaned else [sample.slab for sample in self.samples]
         if not (slabs and slabs[0].shape == self.source.shape):
             slabs.append(crop)
         binned = (bin_voxels(slab, bins) for slab in slabs)
+        if min_max:
+            return extreme_levels(np.array([(part.min(), part.max()) for part in binned]))
         tiles = [sample_tiles(describe_tiles(part)[1], (0, 0, 0), part.shape) for part in binned]
         return find_levels(np.concatenate(tiles), self.source.movie.dtype)
 

@@ -1,9 +1,11 @@
 """The network's maps on a GPU: many groups of slices a pass, and only 16-bit results brought back."""
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,39 +18,43 @@ from bigcell.progress import log
 from bigcell.segmentation.occupancy import TILE, span
 from bigcell.segmentation.predictor import FLIPS, Predictor
 
+Outcome = TypeVar("Outcome")
 _threads = threading.local()
 
 
 @dataclass
-class _Batch:
+class Batch:
     """Shared by the threads of a process, so that a size that did not fit is not tried again."""
 
     pixels: int = 2**23
 
-
-@dataclass(frozen=True)
-class BatchPredictor(Predictor):
-    """Each thread has a stream of its own, so one block's transfers overlap another's arithmetic."""
-
-    batch: _Batch = field(default_factory=_Batch)
-
-    @torch.inference_mode()
-    def _maps(self, scaled: NDArray[np.float32], window: Box, core: Box, occupied: NDArray[np.bool_]) -> Maps | None:
+    def fit(self, work: Callable[[int], Outcome], device: torch.device, plane: int, groups: int) -> Outcome:
+        """Calls `work` with the number of groups of slices to take in a pass, halved until the device has room."""
         while True:
             try:
-                with self._own_stream():
-                    return self._in_batches(scaled, window, core, occupied)
+                with _own_stream(device):
+                    return work(max(self.pixels // plane, 1))
             except torch.OutOfMemoryError:
-                if self.batch.pixels <= 1:
+                if self.pixels <= 1:
                     raise BigcellError("The GPU has too little free memory for one slice. Give less --memory") from None
             # Out here, the failed pass's tensors have been let go of.
-            groups = min(self.batch.pixels // scaled[0].size, len(occupied)) // 2
-            self.batch.pixels = groups * scaled[0].size if groups else 1
+            groups = min(self.pixels // plane, groups) // 2
+            self.pixels = groups * plane if groups else 1
             log.warning("The GPU ran out of memory; batches now have %d groups of slices", max(groups, 1))
             torch.cuda.empty_cache()
 
+
+@dataclass(frozen=True)
+class BatchPredictor(Predictor):
+    batch: Batch = field(default_factory=Batch)
+
+    def _maps(self, scaled: NDArray[np.float32], window: Box, core: Box, occupied: NDArray[np.bool_]) -> Maps | None:
+        work = partial(self._in_batches, scaled, window, core, occupied)
+        return self.batch.fit(work, self.device, scaled[0].size, len(occupied))
+
+    @torch.inference_mode()
     def _in_batches(
-        self, scaled: NDArray[np.float32], window: Box, core: Box, occupied: NDArray[np.bool_]
+        self, scaled: NDArray[np.float32], window: Box, core: Box, occupied: NDArray[np.bool_], size: int
     ) -> Maps | None:
         slices, context = self.network.architecture.slices, self.network.architecture.context
         image = torch.from_numpy(scaled)
@@ -57,7 +63,7 @@ class BatchPredictor(Predictor):
         depth, height, width = box_shape(core)
         maps = torch.zeros((2, len(occupied), slices, height, width), dtype=torch.int16, device=self.device)
         wanted = torch.from_numpy(occupied).to(self.device).repeat_interleave(TILE, 1).repeat_interleave(TILE, 2)
-        groups, size = np.flatnonzero(occupied.any(axis=(1, 2))), max(self.batch.pixels // scaled[0].size, 1)
+        groups = np.flatnonzero(occupied.any(axis=(1, 2)))
         for first in range(0, len(groups), size):
             chosen = groups[first : first + size].tolist()
             area = intersect(shift(span(occupied[chosen].any(axis=0)), corner(core[1:])), core[1:])
@@ -75,14 +81,16 @@ class BatchPredictor(Predictor):
             total += self.network(stacks.flip(axes)).flip([axis + 1 for axis in axes])
         return total / (len(FLIPS) + 1) if self.flips else total
 
-    def _own_stream(self) -> AbstractContextManager[Any]:
-        if self.device.type != "cuda":
-            return nullcontext()
-        streams = vars(_threads).setdefault("streams", {})
-        if self.device not in streams:
-            torch.cuda.synchronize(self.device)  # the weights went up on another stream
-            streams[self.device] = torch.cuda.Stream(self.device)
-        return torch.cuda.stream(streams[self.device])
+
+def _own_stream(device: torch.device) -> AbstractContextManager[Any]:
+    """Each thread has one, so one block's transfers overlap another's arithmetic."""
+    if device.type != "cuda":
+        return nullcontext()
+    streams = vars(_threads).setdefault("streams", {})
+    if device not in streams:
+        torch.cuda.synchronize(device)  # the weights went up on another stream
+        streams[device] = torch.cuda.Stream(device)
+    return torch.cuda.stream(streams[device])
 
 
 def _smoothed(maps: torch.Tensor, area: Box) -> torch.Tensor:

@@ -9,14 +9,19 @@ import numpy as np
 
 from bigcell.blocks.grid import BlockGrid, Index, fit_block, fit_to_chunks, round_up
 from bigcell.blocks.scratch import Notes, ScratchArray
+from bigcell.errors import InputError
+from bigcell.methods.method import Method, method_named
 from bigcell.models.files import DEFAULT_MODEL, read_settings
-from bigcell.models.settings import ModelSettings
+from bigcell.models.settings import ModelSettings, UNetLayout
+from bigcell.movie.movie import Movie
 from bigcell.segmentation import occupancy, survey
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.settings import Settings
 
 # The flood is the hungriest stage. This leaves room for the libraries, and for a frame of nothing but nuclei.
 BYTES_PER_BLOCK_VOXEL = 100
+# Of a U-Net's features, for each pixel of a plane and each channel of its first layer.
+_BYTES_PER_CHANNEL = 48
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,29 @@ class Model:
     def of(cls, settings: Settings) -> Self:
         path = settings.model or DEFAULT_MODEL
         stored = read_settings(path)
+        if settings.preset and stored.method != settings.preset:
+            cause = f"{path} was not trained that way" if settings.model else "none comes with bigcell"
+            raise InputError(
+                f"--preset paper needs the paper's network, and {cause}. Train one on your own masks with "
+                "`bigcell train DATA MODEL --preset paper`, and give it as --model. The paper's tracker alone needs "
+                "none: `bigcell segment` without the preset, then `bigcell track --preset paper`."
+            )
+        if settings.flips and stored.remembers:
+            raise InputError(f"{path} is recurrent, and has no memory of flipped frames. Leave out --flips.")
         if settings.seed_threshold:
             stored = replace(stored, thresholds=replace(stored.thresholds, seed=settings.seed_threshold))
         return cls(
             settings.model, hashlib.sha256(path.read_bytes()).hexdigest(), stored, settings.device, settings.flips
         )
+
+    @property
+    def method(self) -> Method:
+        return method_named(self.settings.method)
+
+    def fixed_diameter(self, given: float | None, movie: Movie) -> float | None:
+        """The diameter of all frames, in the movie's units; None if it is to be estimated."""
+        pixels, micrometres = self.settings.usual_diameter, self.settings.usual_micrometres
+        return given or (movie.calibrated and micrometres) or (pixels and pixels * movie.voxel_size[2])
 
 
 @dataclass(frozen=True)
@@ -73,12 +96,12 @@ class FrameJob:
         )
         return BlockGrid(shape, block)
 
-    def _model_blocks(self, multiples: Index, widest: int) -> BlockGrid:
+    def _model_blocks(self, multiples: Index, widest: int, share: float = 1) -> BlockGrid:
         shape = self.grid.shape
         if self.block:
             return BlockGrid(shape, round_up(np.divide(self.block, self.grid.step).tolist(), multiples))
         # Coarse model voxels each stand for several binned ones, which are read too.
-        voxels = self.voxels / max(float(np.prod(np.divide(self.grid.step, self.grid.bins))), 1)
+        voxels = share * self.voxels / max(float(np.prod(np.divide(self.grid.step, self.grid.bins))), 1)
         return BlockGrid(shape, fit_block(shape, multiples, int(voxels), widest))
 
     @property
@@ -95,7 +118,19 @@ class FrameJob:
         return ScratchArray(self.folder / "patches", BlockGrid(shape, block), np.float32)
 
     @property
+    def outputs(self) -> ScratchArray:
+        """Of a method that has a finish. Blocks are as wide as the network's features and its state allow."""
+        layout = self.model.settings.architecture
+        assert isinstance(layout, UNetLayout)
+        side = np.sqrt(self.voxels * BYTES_PER_BLOCK_VOXEL / 2 / (_BYTES_PER_CHANNEL * layout.width))
+        widest = int(np.clip(side - 2 * layout.halo, 128, 1024))
+        blocks = self._model_blocks((1, layout.stride, layout.stride), widest, 1 / (1 + sum(layout.memory) / 40))
+        return ScratchArray(self.folder / "outputs", blocks, np.int16, leading=(layout.outputs,))
+
+    @property
     def maps(self) -> ScratchArray:
+        if self.model.method.finish:
+            return ScratchArray(self.folder / "maps", self._model_blocks((1, 1, 1), 320, 0.5), np.int16, leading=(2,))
         multiples = (self.model.settings.architecture.slices, occupancy.TILE, occupancy.TILE)
         widest = min(round(np.sqrt(self.voxels / 16)) + 2 * occupancy.TILE, 1088)
         return ScratchArray(self.folder / "maps", self._model_blocks(multiples, widest), np.int16, leading=(2,))

@@ -18,6 +18,10 @@ from bigcell.segmentation.survey import Levels
 FLIPS = ((2,), (3,), (1, 2, 3))  # axes of (batch, slices, y, x)
 
 
+def predictor_name(device: torch.device, dtype: torch.dtype) -> str:
+    return f"{device.type} {str(dtype).removeprefix('torch.')}"
+
+
 @dataclass(frozen=True)
 class Predictor:
     network: Network
@@ -29,7 +33,7 @@ class Predictor:
 
     @property
     def name(self) -> str:
-        return f"{self.device.type} {str(self.dtype).removeprefix('torch.')}"
+        return predictor_name(self.device, self.dtype)
 
     def window(self, core: Box, shape: tuple[int, ...]) -> Box:
         """All that the maps in `core` depend on. `core` starts on a whole tile and group of slices."""

@@ -4,7 +4,7 @@ At the right scale the network finds many nuclei of the size that it expects, is
 for most of the light. At a wrong one it finds doubtful pieces of chromatin, or a few clumps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import ndimage
 from bigcell.blocks.grid import Box, Index, relative, whole
 from bigcell.methods.distance import UNIT
 from bigcell.models.settings import ModelSettings
+from bigcell.movie.sources import open_movie
 from bigcell.segmentation.job import Model
 from bigcell.segmentation.predict import load_predictor
 from bigcell.segmentation.predictor import Predictor
@@ -21,7 +22,8 @@ from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.sizes import label_sizes, section_diameters, typical
 from bigcell.segmentation.source import Source
-from bigcell.segmentation.survey import survey_volume
+from bigcell.segmentation.survey import describe_tiles, survey_volume
+from bigcell.segmentation.thumbnail import ThumbnailGrid
 
 _TRIALS = 5 * np.sqrt(2) ** np.arange(13)  # pixels across
 _FINEST = 4.5  # pixels; anything smaller cannot be told from stray photons
@@ -48,6 +50,7 @@ def probe_diameter(source: Source, t: int, thumbnail: NDArray[np.uint8], step: I
     size[1:] = np.sqrt(_CROP_VOXELS / size[0])
     crop = _busiest(thumbnail, step, size, whole(source.shape))
     voxels, predictor = source.read(t, crop), load_predictor(model)
+    assert isinstance(predictor, Predictor)
 
     def attempt(diameter: float) -> Trial | None:
         grid = ModelGrid.fit(source.shape, source.movie.voxel_size, diameter, model.settings)
@@ -65,6 +68,15 @@ def probe_diameter(source: Source, t: int, thumbnail: NDArray[np.uint8], step: I
     # Measured once more at its own scale, the diameter no longer depends on which scales were tried.
     again = attempt(best.diameter)
     return (again if again and again.merit > best.merit / 2 else best).diameter
+
+
+def probe_volume(voxels: NDArray[Any], voxel_size: tuple[float, ...], model: Model) -> float | None:
+    """`probe_diameter` for voxels in memory."""
+    binned, levels = survey_volume(voxels, (1, 1, 1))
+    grid = ThumbnailGrid.fit(ModelGrid(voxels.shape, (1.0, 1.0, 1.0)), voxel_size)
+    thumbnail = grid.assemble([grid.pool(describe_tiles(binned)[0], (0, 0, 0))], levels)
+    in_memory = Source(open_movie(voxels, axes="ZYX", voxel_size=voxel_size), whole(voxels.shape))
+    return probe_diameter(in_memory, 0, thumbnail, grid.step, replace(model, flips=False))
 
 
 def _busiest(thumbnail: NDArray[np.uint8], step: Index, size: NDArray[np.float64], within: Box) -> Box:

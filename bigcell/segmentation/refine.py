@@ -14,7 +14,7 @@ from bigcell.segmentation.nodes import PEAK, START, STOP, VOLUME, Ints, Nodes, l
 from bigcell.segmentation.sizes import sampled, typical
 
 # Model voxels along any axis. Anything longer is no pair of nuclei, and would make a task's memory unbounded.
-_LONGEST = 64
+_LONGEST, _LONGEST_UNSCALED = 64, 256
 _THRESHOLD_STEP = 0.1
 _ONLY_BLOCK = (0, 0, 0)
 
@@ -68,20 +68,21 @@ def _compact(rows: Ints, kept: NDArray[np.bool_]) -> Ints:
     return rows[:count]
 
 
-def merge_suspects(cells: Ints, factor: float) -> NDArray[np.intp]:
-    """The cells above `factor` times the mean volume that are also taller than most."""
-    if len(cells) < 2:
+def merge_suspects(cells: Ints, thresholds: Thresholds) -> NDArray[np.intp]:
+    """The cells of a volume that are well above the mean, and taller than most if that is asked for."""
+    if len(cells) < 2 or thresholds.split is None:
         return np.empty(0, np.intp)
     cells = cells[1:]
-    large = cells[:, VOLUME] > factor * cells[:, VOLUME].mean()
-    rows = np.flatnonzero(large & (depths(cells) > np.median(depths(cells))))
-    return rows[(cells[rows, STOP] - cells[rows, START]).max(axis=1) <= _LONGEST] + 1
+    large = cells[:, VOLUME] > thresholds.split * cells[:, VOLUME].mean()
+    rows = np.flatnonzero(large & (depths(cells) > (np.median(depths(cells)) if thresholds.stacked else 1)))
+    longest = _LONGEST if thresholds.stacked else _LONGEST_UNSCALED
+    return rows[(cells[rows, STOP] - cells[rows, START]).max(axis=1) <= longest] + 1
 
 
 def split_in_z(maps: Maps, inside: NDArray[np.bool_], thresholds: Thresholds) -> Nodes | None:
-    """Raise the seed threshold until a cell holds seeds above one another; then its parts, numbered from 1."""
+    """Raise the seed threshold until a cell holds several seeds; then its parts, numbered from 1."""
     maps = np.ascontiguousarray(maps)
-    seeds = _stacked_seeds(maps, inside, thresholds.seed, thresholds.smallest_seed)
+    seeds = _several_seeds(maps, inside, thresholds.seed, thresholds.smallest_seed, 2 * thresholds.stacked)
     if not seeds.size:
         return None
     relief, box = flood_inputs(maps, thresholds.mask, thresholds.seed)[0], whole(inside.shape)
@@ -96,7 +97,7 @@ def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
     merged = drop_debris(merge_blocks([_ONLY_BLOCK], lambda _: graph, thresholds.smallest_seed), thresholds)
     labels, cells = look_up(merged.tables[_ONLY_BLOCK], nodes), merged.cells
     count = len(cells) - 1
-    for label in merge_suspects(cells, thresholds.split):
+    for label in merge_suspects(cells, thresholds):
         box = cell_box(cells[label])
         parts = split_in_z(maps[:, *box], labels[box] == label, thresholds)
         if parts is not None:
@@ -106,8 +107,10 @@ def label_volume(maps: Maps, thresholds: Thresholds) -> Nodes:
 
 
 @kernel
-def _stacked_seeds(maps: Maps, inside: NDArray[np.bool_], threshold: float, smallest: int) -> NDArray[np.uint8]:
-    """The seeds at the first threshold that gives two, centred two planes or more apart; else no array."""
+def _several_seeds(
+    maps: Maps, inside: NDArray[np.bool_], threshold: float, smallest: int, apart: int
+) -> NDArray[np.uint8]:
+    """The seeds at the first threshold that gives two, centred so many planes `apart` or more; else no array."""
     _, height, width = inside.shape
     score, above = np.zeros(inside.shape, np.int16), np.zeros(inside.shape, np.bool_)
     voxels, cell, neighbour = np.empty(inside.size, np.int32), maps[0].ravel(), maps[1].ravel()
@@ -130,7 +133,7 @@ def _stacked_seeds(maps: Maps, inside: NDArray[np.bool_], threshold: float, smal
         for seed in range(1, count):
             if sizes[seed] >= smallest:
                 lowest, highest = min(lowest, heights[seed] / sizes[seed]), max(highest, heights[seed] / sizes[seed])
-        if highest - lowest >= 2:
+        if highest - lowest >= apart and (sizes[1:] >= smallest).sum() > 1:
             return above.view(np.uint8)
         threshold += _THRESHOLD_STEP
     return np.zeros((0, 0, 0), np.uint8)

@@ -25,6 +25,7 @@ class ModelGrid:
 
     input_shape: Index
     step: tuple[float, ...]  # input voxels per model voxel
+    z_step: float = 1.0  # pixels between its planes
 
     @classmethod
     def fit(cls, shape: Index, voxel_size: tuple[float, ...], diameter: float, model: ModelSettings) -> Self:
@@ -32,7 +33,8 @@ class ModelGrid:
         # Planes are merged but never invented, and at least one remains.
         step_z = min(max(pixel * model.z_step / voxel_size[0], 1.0), shape[0])
         steps_yx = (_snap(pixel / size, _TOLERANCE_YX) for size in voxel_size[1:])
-        return cls(shape, (_snap(step_z, _TOLERANCE_Z), *steps_yx))
+        step = _snap(step_z, _TOLERANCE_Z), *steps_yx
+        return cls(shape, step, voxel_size[0] * step[0] / (voxel_size[1] * step[1]))
 
     @property
     def bins(self) -> Index:

@@ -96,6 +96,11 @@ def _correlated_noise(tiles: NDArray[np.float64]) -> float:
     return float(coarse * min((coarse / fine) ** 2, 4.5)) if fine else 0.0
 
 
+def extreme_levels(values: NDArray[np.float32]) -> Levels:
+    """For min-max scaling."""
+    return Levels(float(values.min()), float(values.max()), 0.0)
+
+
 def survey_volume(raw: NDArray[Any], bins: Index) -> tuple[NDArray[np.float32], Levels]:
     """The whole survey of a volume that fits in memory."""
     binned = bin_voxels(raw, bins)

@@ -43,6 +43,7 @@ def survey_block(job: FrameJob, source: Source, thumbnail: ThumbnailGrid, keep: 
         "piece": piece,
         "start": piece_start,
         "checksum": channels.checksum(),
+        **({"extremes": np.array([binned.min(), binned.max()])} if job.model.method.published else {}),
     }
 
 
@@ -65,9 +66,11 @@ def estimate_diameter(job: FrameJob, source: Source, thumbnail: NDArray[np.uint8
 def predict_block(job: FrameJob, levels: survey.Levels, index: Index) -> Arrays:
     from bigcell.models.devices import use_one_thread
     from bigcell.segmentation.predict import load_predictor  # CPU workers of the other stages need no torch
+    from bigcell.segmentation.predictor import Predictor
 
     use_one_thread()
     predictor, core = load_predictor(job.model), job.maps.grid.box(index)
+    assert isinstance(predictor, Predictor)
     window = predictor.window(core, job.grid.shape)
     if not job.binned.holds(job.grid.binned_box(window)):
         return {}

@@ -8,6 +8,7 @@ from natsort import natsorted
 from numpy.typing import NDArray
 from skimage import measure
 
+from bigcell.blocks.grid import Box
 from bigcell.errors import InputError
 from bigcell.models.settings import ModelSettings
 from bigcell.movie.movie import Movie
@@ -28,7 +29,7 @@ class Pair:
 
 
 def find_pairs(data: Path, settings: TrainingSettings) -> list[Pair]:
-    images, masks = _tiffs(data / "images"), _tiffs(data / "masks")
+    images, masks = tiffs_in(data / "images"), tiffs_in(data / "masks")
     faults = [f"{images[name]} has no mask" for name in images if name not in masks]
     faults += [f"{masks[name]} has no image" for name in masks if name not in images]
     pairs = []
@@ -41,24 +42,32 @@ def find_pairs(data: Path, settings: TrainingSettings) -> list[Pair]:
     return pairs
 
 
-def load_samples(pairs: list[Pair], model: ModelSettings, ignore: int | None, progress: bool) -> list[Sample]:
+def mask_diameters(pairs: list[Pair], ignore: int | None) -> list[float]:
+    """Pixels across each mask's nuclei. One without any gets the median."""
     diameters, faults = [], []
     for pair in pairs:
         try:
-            diameters.append(mask_diameter(_read_labels(pair.mask, ignore)))
+            diameters.append(mask_diameter(read_labels(pair.mask, ignore)))
         except InputError as error:
             faults.append(str(error))
     _refuse(faults, "A mask holds 0 for background, and another whole number for each nucleus.")
     known = [diameter for diameter in diameters if diameter]
     if not known:
         raise InputError("No mask holds a nucleus. A mask holds 0 for background, and a number for each nucleus.")
-    samples = []
+    return [diameter or float(np.median(known)) for diameter in diameters]
+
+
+def load_samples(
+    pairs: list[Pair], model: ModelSettings, ignore: int | None, progress: bool, diameters: list[float] | None = None
+) -> list[Sample]:
+    """Each is scaled by its own nuclei's diameter, unless others are given."""
+    diameters, samples = diameters or mask_diameters(pairs, ignore), []
     with progress_bar("prepare", len(pairs), "image", progress) as bar:
         for pair, diameter in zip(pairs, diameters, strict=True):
             z_step = pair.image.voxel_size[0] / pair.image.voxel_size[2]
-            image, labels = pair.image.read(0), _read_labels(pair.mask, ignore)
+            image, labels = pair.image.read(0), read_labels(pair.mask, ignore)
             name = Path(pair.image.name).stem
-            samples.append(make_sample(name, image, labels, z_step, diameter or float(np.median(known)), model))
+            samples.append(make_sample(name, image, labels, z_step, diameter, model))
             bar.update()
     return samples
 
@@ -71,14 +80,14 @@ def _refuse(faults: list[str], remedy: str) -> None:
         raise InputError(f"The training data cannot be used as it is:{listed}\n{remedy}")
 
 
-def _tiffs(folder: Path) -> dict[str, Path]:
+def tiffs_in(folder: Path, remedy: str = _LAYOUT) -> dict[str, Path]:
     paths = natsorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in TIFF_SUFFIXES)
     if not paths:
-        raise InputError(f"There are no TIFF files in {folder}. {_LAYOUT}")
+        raise InputError(f"There are no TIFF files in {folder}. {remedy}")
     by_name = {path.stem.casefold(): path for path in paths}
     _refuse(
         [f"{p} has the name of {by_name[p.stem.casefold()].name}" for p in paths if by_name[p.stem.casefold()] != p],
-        _LAYOUT,
+        remedy,
     )
     return by_name
 
@@ -98,9 +107,9 @@ def _open_pair(image: Path, mask: Path, settings: TrainingSettings) -> Pair:
     return Pair(movie, open_with(mask, Settings(axes=axes), needs_z_step=False))
 
 
-def _read_labels(mask: Movie, ignore: int | None) -> NDArray[np.int32]:
+def read_labels(mask: Movie, ignore: int | None, box: Box = (slice(None),) * 3) -> NDArray[np.int32]:
     """Nuclei from 1, and UNKNOWN for the ignore value, for negative values, and between lone annotated planes."""
-    values = mask.read(0)
+    values = mask.read(0, box)
     if values.dtype.kind == "f" and (values != np.floor(values)).any():
         raise InputError(f"{mask.name} holds fractions or NaN, so it is no label image")
     unknown = (values < 0) | (values == ignore)

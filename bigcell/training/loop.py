@@ -12,28 +12,15 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from bigcell.atomic import replacing
-from bigcell.methods import distance
+from bigcell.methods.method import Method
 from bigcell.models.devices import fastest_precision
-from bigcell.models.network import Network
+from bigcell.models.network import SliceNetwork
 from bigcell.progress import progress_bar, say
-from bigcell.training.augment import Batch, draw_batch
+from bigcell.training.augment import Batch, Batches
 from bigcell.training.optimiser import Optimiser
 from bigcell.training.samples import Sample
 
-_BATCH = 16
 _VALIDATIONS = 40
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    rate: float = 1.0  # relative to what suits training from scratch
-    seed: int = 0
-    patience: int = 10  # validations without a better loss before training stops
-
-    def rate_at(self, step: int) -> float:
-        warm_up = step / min(100, self.steps / 10)
-        return self.rate * min(warm_up, 1.0, 1.3 * (1 - step / self.steps) + 0.005)
 
 
 @dataclass
@@ -47,22 +34,51 @@ class History:
         return len(self.validation) - 1 - int(np.argmin(self.validation)) if self.validation else 0
 
 
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    rate: float = 1.0  # relative to what suits training from scratch
+    seed: int = 0
+    patience: int = 10  # validations without a better loss before training stops
+    muon: bool = True  # for the convolutions
+    adam_rate: float = 2e-3  # for the rest
+    betas: tuple[float, float] = (0.95, 0.99)
+
+    @property
+    def every(self) -> int:
+        """Steps from one validation to the next."""
+        return max(self.steps // _VALIDATIONS, min(self.steps, 10))
+
+    @property
+    def held_out_batches(self) -> int:
+        return min(max(self.steps // 200, 2), 64)
+
+    def averaging(self, step: int) -> float:
+        """The share that this step's weights get in the running average."""
+        return max(1 / min(self.every, 300), 5 / (step + 4))
+
+    def rate_at(self, step: int, history: History) -> float:
+        warm_up = step / min(100, self.steps / 10)
+        return self.rate * min(warm_up, 1.0, 1.3 * (1 - step / self.steps) + 0.005)
+
+
 def fit(
-    network: Network,
+    network: SliceNetwork,
+    batches: Batches,
     training: list[Sample],
     validation: list[Sample],
     schedule: Schedule,
     device: torch.device,
     checkpoint: Path,
     progress: bool = True,
-) -> tuple[Network, History]:
+) -> tuple[SliceNetwork, History]:
     """The running average of the weights, as it was when it validated best.
 
     A checkpoint of the same job is resumed. Each batch is seeded by its step, so the result is the same.
     """
     network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average, best = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
-    optimiser = Optimiser(network)
+    optimiser = Optimiser(network, schedule.muon, schedule.adam_rate, schedule.betas)
     state = dict(optimiser.state)
     for name, model in {"network": network, "average": average, "best": best}.items():
         state |= model.state_dict(prefix=f"{name}.")
@@ -73,11 +89,7 @@ def fit(
         say(f"Resuming from step {done} of {checkpoint}", progress)
 
     rng = np.random.default_rng(schedule.seed)
-    held_out = [
-        draw_batch(validation, _BATCH, network.architecture, rng, augment=False)
-        for _ in range(min(max(schedule.steps // 200, 2), 64))
-    ]
-    every = max(schedule.steps // _VALIDATIONS, min(schedule.steps, 10))
+    held_out = [batches.draw(validation, rng, augment=False) for _ in range(schedule.held_out_batches)]
     pairs = zip(average.state_dict().values(), network.state_dict().values(), strict=True)
     averaged = [pair for pair in pairs if pair[0].is_floating_point()]
     losses = []
@@ -87,15 +99,15 @@ def fit(
                 say(f"Stopping at step {step - 1}: the validation loss no longer falls", progress)
                 break
             rng = np.random.default_rng([schedule.seed, step])
-            loss = _loss(network, draw_batch(training, _BATCH, network.architecture, rng), device)
+            loss = _loss(network, batches.method, batches.draw(training, rng), device)
             loss.backward()
-            optimiser.step(schedule.rate_at(step), step)
+            optimiser.step(schedule.rate_at(step, history), step)
             for mean, current in averaged:
-                mean.lerp_(current, max(1 / min(every, 300), 5 / (step + 4)))
+                mean.lerp_(current, schedule.averaging(step))
             losses.append(loss.item())
-            if step % every == 0 or step == schedule.steps:
+            if step % schedule.every == 0 or step == schedule.steps:
                 with torch.no_grad():
-                    score = np.mean([_loss(average, batch, device).item() for batch in held_out])
+                    score = np.mean([_loss(average, batches.method, batch, device).item() for batch in held_out])
                 history.steps.append(step)
                 history.training.append(float(np.mean(losses)))
                 history.validation.append(float(score))
@@ -108,18 +120,20 @@ def fit(
     return best.cpu(), history
 
 
-def _loss(network: Network, batch: Batch, device: torch.device) -> Tensor:
+def _loss(network: SliceNetwork, method: Method, batch: Batch, device: torch.device) -> Tensor:
     images, targets, known = (part.to(device) for part in batch)
     native = fastest_precision(device) == "bfloat16" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
     with torch.autocast(device.type, torch.bfloat16, enabled=native):
         predicted = network(images)
-    return distance.loss(predicted.float(), targets, known)
+    return method.loss(predicted.float(), targets, known)
 
 
-def _describe_job(network: Network, samples: list[Sample], schedule: Schedule) -> str:
+def _describe_job(network: SliceNetwork, samples: list[Sample], schedule: Schedule) -> str:
     from dask.base import tokenize
 
-    data = [(s.name, s.weight, s.centres, s.image[:, ::8, ::8].copy()) for s in samples]
+    data = [
+        (s.name, s.weight, s.centres, s.image[:, ::8, ::8].copy(), s.targets[..., ::4, ::4].copy()) for s in samples
+    ]
     weights = [tensor.cpu().contiguous().numpy() for tensor in network.state_dict().values()]
     return str(tokenize(asdict(schedule), data, weights))
 

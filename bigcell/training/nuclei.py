@@ -1,29 +1,33 @@
 """Training a nucleus model, from samples to the model file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from bigcell.errors import InputError
+from bigcell.methods.method import Floats, Labels, method_named
 from bigcell.models.devices import choose_device
-from bigcell.models.files import DEFAULT_MODEL, load_network, read_settings, save_model
+from bigcell.models.files import build_network, load_network, save_model
 from bigcell.models.integers import measure_ranges
 from bigcell.models.network import Network
 from bigcell.models.settings import ModelSettings
 from bigcell.progress import say
 from bigcell.segmentation.predict import make_predictor
-from bigcell.settings import TrainingSettings
-from bigcell.training.augment import draw_batch
-from bigcell.training.dataset import find_pairs, load_samples
+from bigcell.segmentation.refine import label_volume
+from bigcell.settings import TrainingSettings, path
+from bigcell.training.augment import Batches
+from bigcell.training.dataset import find_pairs, load_samples, mask_diameters
 from bigcell.training.loop import Schedule, fit
 from bigcell.training.picture import draw_training
+from bigcell.training.recipes import adapted, recipe, starting_point
 from bigcell.training.samples import Sample, share_weight
-from bigcell.training.thresholds import fit_size_correction, fit_thresholds, predict_sample, score
+from bigcell.training.thresholds import fit_size_correction, fit_thresholds, predict_image, predict_samples, score
 
 _VALIDATION_SHARE = 0.15
-_FINE_TUNING_RATE = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,30 +37,50 @@ class Split:
     validation: list[Sample]
 
 
-def train_from_folder(data: Path, dest: Path, settings: TrainingSettings, progress: bool) -> None:
-    start = DEFAULT_MODEL if settings.start == "default" else settings.start
-    model = read_settings(start) if start else ModelSettings()
+def train_nuclei(data: Any, dest: Path, settings: TrainingSettings, progress: bool) -> None:
+    """`data` is a folder of images and masks, or the movie that `settings.points` marks."""
+    start, model = starting_point(settings)
     choose_device(settings.device)
-    samples = load_samples(find_pairs(data, settings), model, settings.ignore, progress)
-    split = split_by_volume(data.name, samples, np.random.default_rng(settings.seed))
-    say(
-        f"Training on {len(split.training)}, validating on {', '.join(s.name for s in split.validation)}",
-        progress,
-    )
-    steps = settings.steps or (3000 if start else 20000)
-    schedule = Schedule(steps, _FINE_TUNING_RATE if start else 1.0, settings.seed)
-    train_model([split], dest, model, schedule, settings.device, start, progress)
+    if settings.points is None:
+        pairs = find_pairs(path(data), settings)
+        diameters = mask_diameters(pairs, settings.ignore)
+        model = adapted(model, float(np.median(diameters)), frames=1)
+        if method_named(model.method).published:
+            diameters = [model.diameter] * len(pairs)  # so that none is resampled
+        name, samples = path(data).name, load_samples(pairs, model, settings.ignore, progress, diameters)
+    else:
+        from bigcell.training.points import MarkedMovie
+
+        marked = MarkedMovie.of(data, settings, progress)
+        model = adapted(model, marked.diameter / marked.movie.voxel_size[2], marked.movie.shape[0])
+        if model.remembers and marked.movie.calibrated:
+            model = replace(model, usual_micrometres=marked.diameter)
+        drafter = _drafter(start, model, settings.device) if start and not method_named(model.method).finish else None
+        name, samples = "masks grown from the points", marked.samples(model, drafter, progress)
+    split = split_by_volume(name, samples, np.random.default_rng(settings.seed))
+    held_out = ", ".join(sample.name for sample in split.validation[:8]) + " and more" * (len(split.validation) > 8)
+    say(f"Training on {len(split.training)}, validating on {held_out}", progress)
+    schedule, batches = recipe(model, split.training, settings, fine_tuning=start is not None)
+    train_model([split], dest, model, schedule, settings.device, start, progress, batches)
+
+
+def _drafter(start: Path, model: ModelSettings, device: str) -> Callable[[Floats], Labels]:
+    predictor = make_predictor(load_network(start), model, device)
+    return lambda image: label_volume(predict_image(predictor, image, 1), model.thresholds)
 
 
 def split_by_volume(name: str, samples: list[Sample], rng: np.random.Generator, weight: float = 1.0) -> Split:
-    """Whole images are held out, since neighbouring slices of one would flatter the model."""
-    annotated = [i for i, sample in enumerate(samples) if len(sample.centres)]
+    """Whole images or clips are held out, since neighbouring slices or frames would flatter the model."""
+    groups = [(sample.sequence or [sample])[0] for sample in samples]
+    annotated = list(dict.fromkeys(group for group, s in zip(groups, samples, strict=True) if len(s.centres)))
     if len(annotated) < 2:
         raise InputError(
             "Training needs two or more images with nuclei, since one is held out. Add one, or cut it in two."
         )
-    held_out = set(rng.permutation(annotated)[: max(round(_VALIDATION_SHARE * len(annotated)), 1)].tolist())
-    split = Split(name, *([s for i, s in enumerate(samples) if (i in held_out) == held] for held in (False, True)))
+    count = max(round(_VALIDATION_SHARE * len(annotated)), 1)
+    held_out = {annotated[i] for i in rng.permutation(len(annotated))[:count]}
+    parts = ([s for s, g in zip(samples, groups, strict=True) if (g in held_out) == held] for held in (False, True))
+    split = Split(name, *parts)
     share_weight(split.training, weight)
     share_weight(split.validation, weight)
     return split
@@ -70,25 +94,32 @@ def train_model(
     device: str = "auto",
     start: Path | None = None,
     progress: bool = True,
+    batches: Batches | None = None,
 ) -> None:
     """Fit the network, then its thresholds. Writes the model, and a picture beside it."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(schedule.seed)
-        network = load_network(start) if start else Network(model.architecture)
+        network = load_network(start) if start else build_network(model.architecture)
+    batches = batches or Batches(method_named(model.method), model.architecture)
     training = [sample for split in splits for sample in split.training]
     validation = [sample for split in splits for sample in split.validation]
     dest.parent.mkdir(parents=True, exist_ok=True)
     checkpoint, picture = (dest.with_name(dest.name + ending) for ending in (".checkpoint", ".png"))
-    network, history = fit(network, training, validation, schedule, choose_device(device), checkpoint, progress)
+    network, history = fit(
+        network, batches, training, validation, schedule, choose_device(device), checkpoint, progress
+    )
 
-    rng = np.random.default_rng(schedule.seed)
-    batches = (draw_batch(training, 16, model.architecture, rng)[0] for _ in range(min(schedule.steps, 32)))
-    network.ranges = measure_ranges(network, batches)
-    predictor = make_predictor(network, device)
+    if isinstance(network, Network):
+        rng = np.random.default_rng(schedule.seed)
+        network.ranges = measure_ranges(
+            network, (batches.draw(training, rng)[0] for _ in range(min(schedule.steps, 32)))
+        )
+    predictor = make_predictor(network, model, device)
     splits = [split for split in splits if split.validation]
-    maps = [[predict_sample(predictor, sample) for sample in split.validation] for split in splits]
-    thresholds = fit_thresholds([split.validation for split in splits], maps, model.thresholds)
-    all_maps = [predicted for part in maps for predicted in part]
+    maps = [predict_samples(predictor, split.validation) for split in splits]
+    all_maps, thresholds = [predicted for part in maps for predicted in part], model.thresholds
+    if isinstance(network, Network):  # the papers' thresholds are fixed
+        thresholds = fit_thresholds([split.validation for split in splits], maps, thresholds)
     correction = fit_size_correction(validation, all_maps, thresholds)
     save_model(dest, network, replace(model, thresholds=thresholds, size_correction=correction))
     draw_training(picture, history, validation, all_maps, thresholds)

@@ -7,13 +7,14 @@ torch's own takes matrices only, and computes in bfloat16, which many CPUs only 
 import torch
 from torch import Tensor, nn
 
-_MUON_RATE, _ADAM_RATE, _MOMENTUM, _DECAY = 0.01, 2e-3, 0.95, 0.02
+_MUON_RATE, _DECAY = 0.01, 0.02
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, muon: bool, adam_rate: float, betas: tuple[float, float]) -> None:
+        self.adam_rate, self.betas = adam_rate, betas
         named = dict(network.named_parameters())
-        self.filters = {name: p for name, p in named.items() if p.ndim == 4 and "head" not in name}
+        self.filters = {name: p for name, p in named.items() if muon and p.ndim == 4 and "head" not in name}
         self.others = {name: p for name, p in named.items() if name not in self.filters}
         # Plain tensors, so that a checkpoint can hold them.
         self.state = {f"momentum.{name}": torch.zeros_like(p) for name, p in named.items()}
@@ -22,16 +23,18 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate: float, count: int) -> None:
         """`rate` is relative to the full rate; `count` numbers the steps from 1."""
+        first, second = self.betas
         for name, weight in (self.filters | self.others).items():
-            assert weight.grad is not None
-            momentum = self.state[f"momentum.{name}"].lerp_(weight.grad, 1 - _MOMENTUM)
+            if weight.grad is None:  # a recurrent network that is shown single frames
+                continue
+            momentum = self.state[f"momentum.{name}"].lerp_(weight.grad, 1 - first)
             if name in self.filters:
-                update = _orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1)).reshape(weight.shape)
+                update = _orthogonalise(weight.grad.lerp(momentum, first).flatten(1)).reshape(weight.shape)
                 weight.mul_(1 - rate * _MUON_RATE * _DECAY).sub_(update, alpha=rate * _MUON_RATE)
             else:
-                variance = self.state[f"variance.{name}"].lerp_(weight.grad.square(), 0.01)
-                spread = (variance / (1 - 0.99**count)).sqrt_().add_(1e-8)
-                weight.addcdiv_(momentum, spread, value=-rate * _ADAM_RATE / (1 - _MOMENTUM**count))
+                variance = self.state[f"variance.{name}"].lerp_(weight.grad.square(), 1 - second)
+                spread = (variance / (1 - second**count)).sqrt_().add_(1e-8)
+                weight.addcdiv_(momentum, spread, value=-rate * self.adam_rate / (1 - first**count))
             weight.grad = None
 
 

@@ -1,8 +1,10 @@
 """Fits the thresholds that turn maps into labels."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.methods.distance import Maps
@@ -13,6 +15,10 @@ from bigcell.segmentation.scale import ModelGrid
 from bigcell.segmentation.survey import Levels
 from bigcell.training.samples import Sample, mask_diameter
 
+if TYPE_CHECKING:
+    from bigcell.segmentation.slices import SlicePredictor
+
+_AS_IS = Levels(0, 1, 0)
 _CHOICES = {
     "peak": (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65),
     "seed": (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
@@ -22,9 +28,20 @@ _CHOICES = {
 }
 
 
-def predict_sample(predictor: Predictor, sample: Sample) -> Maps:
-    grid = ModelGrid(sample.image.shape, (1.0, 1.0, 1.0))
-    return predictor.predict_volume(grid, sample.image.astype(np.float32), Levels(0, 1, 0))
+def predict_image(predictor: "Predictor | SlicePredictor", scaled: NDArray[np.floating], z_step: float) -> Maps:
+    return predictor.predict_volume(ModelGrid(scaled.shape, (1.0, 1.0, 1.0), z_step), scaled.astype(np.float32), _AS_IS)
+
+
+def predict_samples(predictor: "Predictor | SlicePredictor", samples: list[Sample]) -> list[Maps]:
+    """A recurrent network sees each clip from its start."""
+    if isinstance(predictor, Predictor) or not predictor.network.architecture.remembers:
+        return [predict_image(predictor, sample.image, sample.z_step) for sample in samples]
+    maps: dict[Sample, Maps] = {}
+    for sample in samples:
+        grid, state = ModelGrid(sample.image.shape, (1.0, 1.0, 1.0), sample.z_step), None
+        for frame in () if sample in maps else sample.sequence or [sample]:
+            maps[frame], state = predictor.follow(grid, frame.image.astype(np.float32), _AS_IS, state)
+    return [maps[sample] for sample in samples]
 
 
 def score(samples: list[Sample], maps: list[Maps], thresholds: Thresholds) -> OverlapScore:

@@ -8,6 +8,7 @@ from bigcell.blocks.grid import relative, whole
 from bigcell.methods.distance import UNIT
 from bigcell.models import integers
 from bigcell.models.files import DEFAULT_MODEL, load_network
+from bigcell.models.settings import ModelSettings
 from bigcell.segmentation.predict import make_predictor
 from bigcell.segmentation.predictor import Predictor
 from bigcell.segmentation.scale import ModelGrid
@@ -26,7 +27,7 @@ def test_the_maps_stay_within_a_fiftieth(seed, flips):
     exact = Predictor(network.for_inference(cpu, torch.float32), cpu, torch.float32, flips).predict_volume(
         GRID, *surveyed
     )
-    predictor = make_predictor(network, "cpu", flips)
+    predictor = make_predictor(network, ModelSettings(), "cpu", flips)
     assert predictor.name == "cpu uint8"
     errors = (predictor.predict_volume(GRID, *surveyed) / UNIT - exact / UNIT)[:, exact[0] > 0.1 * UNIT]
     assert errors.size > 1000 and np.sqrt(np.mean(errors**2)) < 0.02
@@ -34,7 +35,10 @@ def test_the_maps_stay_within_a_fiftieth(seed, flips):
 
 def test_a_block_gets_the_very_maps_of_the_whole_frame():
     surveyed = survey_volume(random_volume(np.random.default_rng(0), SHAPE, 12)[0], (1, 1, 1))
-    predictor, core = make_predictor(load_network(DEFAULT_MODEL), "cpu"), (slice(2, 6), slice(48, 112), slice(64, 96))
+    predictor, core = (
+        make_predictor(load_network(DEFAULT_MODEL), ModelSettings(), "cpu"),
+        (slice(2, 6), slice(48, 112), slice(64, 96)),
+    )
     window = predictor.window(core, SHAPE)
     block = predictor.predict(GRID.resample_volume(*surveyed, window), window, core, GRID.noise(surveyed[1]))
     assert block.max() > UNIT / 2

@@ -13,7 +13,7 @@ from bigcell.models.settings import ModelSettings
 from bigcell.settings import TrainingSettings
 from bigcell.tracking.model import SHIPPED_MODEL
 from bigcell.training import loop, tracker
-from bigcell.training.augment import draw_batch
+from bigcell.training.augment import Batches
 from bigcell.training.dataset import find_pairs, load_samples
 from bigcell.training.samples import UNKNOWN
 
@@ -83,7 +83,7 @@ def test_training_stops_when_validation_stops_improving(tmp_path):
     true, wrong = samples_of(tmp_path)
     schedule = loop.Schedule(steps=400, patience=2)
     _, history = loop.fit(
-        load_network(DEFAULT_MODEL), [wrong], [true], schedule, torch.device("cpu"), tmp_path / "c", False
+        load_network(DEFAULT_MODEL), Batches(), [wrong], [true], schedule, torch.device("cpu"), tmp_path / "c", False
     )
     assert history.steps[-1] < 100 and history.since_best == 2
 
@@ -107,7 +107,7 @@ def test_partly_annotated_data_is_learned_from_only_where_it_is_known(tmp_path):
     slices, ignored = samples_of(tmp_path, ignore=65535)
     assert np.flatnonzero((slices.labels != UNKNOWN).any(axis=(1, 2))).tolist() == [4, 13]
     assert (ignored.labels == UNKNOWN).mean() == pytest.approx(0.5, abs=0.02)
-    known = draw_batch([slices], 32, ModelSettings().architecture, np.random.default_rng(0))[2]
+    known = Batches(size=32).draw([slices], np.random.default_rng(0))[2]
     assert 0 < known.mean() < 0.5
 
 
