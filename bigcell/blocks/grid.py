@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 Box = tuple[slice, ...]
 Index = tuple[int, ...]
 
@@ -68,6 +71,15 @@ class BlockGrid:
         """The blocks that overlap a box, or all, in row-major order."""
         parts = zip(within or whole(self.shape), self.block, strict=True)
         return product(*(range(part.start // b, -(-part.stop // b)) for part, b in parts))
+
+    def group(self, voxels: NDArray[Any]) -> dict[Index, NDArray[np.intp]]:
+        """The rows of (n, 3) `voxels` that lie in each block that holds any."""
+        owners = np.zeros(len(voxels), np.int64)
+        for axis, count in enumerate(self.counts):
+            owners = owners * count + (voxels[:, axis] // self.block[axis]).astype(np.int64)
+        order = np.argsort(owners, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(order) else []
+        return {tuple(map(int, np.unravel_index(owners[rows[0]], self.counts))): rows for rows in groups}
 
 
 def fit_block(shape: Index, multiples: Sequence[int], voxels: int, widest: int) -> Index:

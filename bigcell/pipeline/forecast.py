@@ -55,7 +55,8 @@ def forecast(plan: Plan) -> Forecast:
         folder = Folder(temporary)
         seconds = _run_on(np.concatenate(crops), plan, folder)
         record, scale = folder.records.read(0), voxels / sum(crop.size for crop in crops)
-        labels = sum(path.stat().st_size for path in folder.labels_path.glob("*/c/**/*") if path.is_file())
+        labels = sum(map(_size, folder.labels_path.glob("*/c")))
+        state = _size(folder.state_path / "memory")  # of a recurrent network, which keeps two frames'
     cells, block = len(record.sums) * scale, block_voxels(plan.settings, memory)
 
     filled = np.mean([crop.any() for crop in crops])
@@ -66,13 +67,17 @@ def forecast(plan: Plan) -> Forecast:
         binned = math.prod(grid.binned_shape) * (2 if grid.bins == (1, 1, 1) and movie.dtype.kind == "u" else 4)
         # The binned frame is gone before the flood's nodes are written.
         scratch += busy * 4 * math.prod(grid.shape) + max(filled * binned, busy * 2 * math.prod(grid.shape))
+        if plan.model.method.finish:
+            scratch += 2 * getattr(plan.model.settings.architecture, "outputs", 0) * math.prod(grid.shape)
     frames = len(plan.frames)
+    at_once = 1 if plan.remembers else min(frames_at_once(voxels, block, workers), frames)
+    each = labels * scale + cells * _DISK_PER_CELL + min(record.thumbnail.size * scale, 2**21) * filled
     return Forecast(
         workers,
         frames * (seconds * scale + 2 * read_seconds * voxels + cells * _SECONDS_PER_CELL) / workers,
         int(LIBRARIES + workers * min(block, voxels) * _MEMORY_PER_BLOCK_VOXEL + cells * _MEMORY_PER_CELL),
-        int(frames * (labels * scale + cells * _DISK_PER_CELL + min(record.thumbnail.size * scale, 2**21) * filled)),
-        int(scratch * min(frames_at_once(voxels, block, workers), frames)),
+        int(frames * each + 2 * state * scale),
+        int(scratch * at_once),
         round(cells),
     )
 
@@ -86,7 +91,7 @@ def check_disk(plan: Plan, ledger: Ledger, stage: str) -> None:
     left = len(set(plan.frames) - kept)
     at_once = min(frames_at_once(voxels, block_voxels(plan.settings, memory), workers), left)
     worst = voxels * (left * _MOST_RESULT + at_once * (_MOST_SCRATCH + len(movie.channels) * movie.dtype.itemsize))
-    if worst <= min(shutil.disk_usage(place).free for place in (result, scratch)):
+    if not plan.remembers and worst <= min(shutil.disk_usage(place).free for place in (result, scratch)):
         return
     needs = forecast(plan)
     for_result = needs.disk * left // len(plan.frames) - (0 if kept else _size(folder.labels_path))

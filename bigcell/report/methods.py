@@ -94,6 +94,10 @@ def _segmentation(stage: dict[str, Any], field: Field) -> list[str]:
     model = "the model supplied with it" if shipped else "a custom model"
     sentences = [f"Each plane was first cleaned by {' and '.join(filter(None, filters))}."] * any(filters)
     sentences += ["Voxels outside a mask were left out."] * bool(used["mask"])
+    if used["method"] != "distance":
+        paper = "Arbelle, Cohen and Riklin Raviv" if used["method"] == "recurrent" else _PAPER
+        method = f'A custom model of the method "{used["method"]}" ({paper})'
+        return [*sentences, f"{method} predicted the maps from which a seeded watershed gave the nuclei."]
     how = "set by hand" if used["diameter"] else "estimated from the images"
     return [
         *sentences,

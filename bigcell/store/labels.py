@@ -1,33 +1,27 @@
 """Label movies as OME-Zarr 0.5, sharded, with a pyramid."""
 
-import errno
 import math
-import os
-import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tensorstore
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
 
-from bigcell.blocks.grid import fit_block
+from bigcell.blocks.grid import BlockGrid, Index, box_shape, fit_block, intersect, relative, whole
 from bigcell.store.folder import remove
+from bigcell.store.shards import Shard
 
 CHUNK = (32, 256, 256)
 # A shard is one file, and one task writes it whole. Its chunks are small, so that one cell is quick to read.
 SHARD_VOXELS, _SHARD_DEPTH = 2**24, 64
 _LABEL_CHUNK, _FLAT_LABEL_CHUNK = (16, 128, 128), (1, 512, 512)
 _COARSEST = 256  # pixels across the last level, at most
-# No two tasks share a shard, so files need no locks, which some cluster file systems lack.
-_CONTEXT = {"file_io_locking": {"mode": "none"}}
 _editing = threading.Lock()
 
 
@@ -87,7 +81,7 @@ def _label_chunk(depth: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class LabelStore:
-    """`levels` tell the layout. Voxels go through tensorstore, which codes shards at a fraction of zarr's cost."""
+    """`levels` tell the layout. Voxels are read and written a shard at a time."""
 
     path: Path
     levels: list[zarr.Array]
@@ -109,20 +103,20 @@ class LabelStore:
         names = sorted(int(name) for name in zarr.open_group(path, mode="r").array_keys())
         return cls(path, [zarr.open_array(path / str(name), mode="r") for name in names])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path, self.levels)
-
     @cached_property
-    def _stores(self) -> list[Any]:
-        specs = (
-            {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(self.path / str(level))}, "context": _CONTEXT}
-            for level in range(len(self.levels))
-        )
-        return [tensorstore.open(spec).result() for spec in specs]
+    def _grids(self) -> list[tuple[BlockGrid, BlockGrid]]:
+        """For each level, its shards, and the chunks of one."""
+        shards = [BlockGrid(array.shape[1:], tuple(array.shards or ())[1:]) for array in self.levels]
+        return [
+            (grid, BlockGrid(grid.block, array.chunks[1:])) for grid, array in zip(shards, self.levels, strict=True)
+        ]
+
+    def _shard(self, t: int, level: int, index: Index) -> Shard:
+        return Shard(self._frame_folder(t, level).joinpath(*map(str, index)), self._grids[level][1])
 
     def shard(self, level: int) -> tuple[int, ...]:
         """Z, Y, X."""
-        return tuple(self.levels[level].shards or ())[1:]
+        return self._grids[level][0].block
 
     def stride_to(self, level: int) -> tuple[int, ...]:
         """From the level before."""
@@ -130,26 +124,40 @@ class LabelStore:
 
     def read(self, t: int, box: tuple[slice, ...] = (slice(None),) * 3, level: int = 0) -> NDArray[np.uint32]:
         """A box of one frame. As in NumPy, it may reach past the end."""
-        inside = (slice(*part.indices(n)) for part, n in zip(box, self.levels[level].shape[1:], strict=True))
-        return np.asarray(self._stores[level][t, *inside].read().result())
+        shards, chunks = self._grids[level]
+        box = tuple(slice(*part.indices(n)[:2]) for part, n in zip(box, shards.shape, strict=True))
+        labels = np.zeros(box_shape(box), np.uint32)
+        for index in shards.indices(box) if labels.size else ():
+            shard, local = self._shard(t, level, index), relative(box, shards.box(index))
+            for chunk, encoded in shard.read(chunks.indices(intersect(local, whole(chunks.shape)))).items():
+                overlap = intersect(local, chunks.box(chunk))
+                labels[relative(overlap, local)] = shard.decode(encoded)[relative(overlap, chunks.box(chunk))]
+        return labels
 
-    def write_shard(self, t: int, level: int, index: tuple[int, ...], labels: NDArray[np.uint32]) -> None:
+    def write_shard(self, t: int, level: int, index: Index, labels: NDArray[np.uint32]) -> None:
         """Replaces the shard, whatever state its file was in."""
-        self._frame_folder(t, level).joinpath(*map(str, index)).unlink(missing_ok=True)
-        box = (slice(i * s, i * s + n) for i, s, n in zip(index, self.shard(level), labels.shape, strict=True))
-        with _system_errors(self.path), tensorstore.Transaction() as transaction:
-            part = self._stores[level].with_transaction(transaction)[t, *box]
-            part.write(labels, can_reference_source_data_indefinitely=True).result()
+        shard = self._shard(t, level, index)
+        parts = {chunk: labels[shard.chunks.box(chunk)] for chunk in shard.chunks.indices(whole(labels.shape))}
+        if encoded := {chunk: shard.encode(part) for chunk, part in parts.items() if part.max()}:
+            shard.write(encoded)
+        else:
+            shard.path.unlink(missing_ok=True)
 
     def set_voxels(self, t: int, voxels: NDArray[np.int64], values: NDArray[Any]) -> None:
         """Change (n, 3) voxels of level 0, and what the other levels hold of them. Each shard changes at once."""
-        with _editing, _system_errors(self.path), tensorstore.Transaction() as transaction:
-            for level, store in enumerate(self._stores):
-                if level:
-                    sampled = (voxels % self.stride_to(level) == 0).all(axis=1)
-                    voxels, values = voxels[sampled] // self.stride_to(level), values[sampled]
-                if len(voxels):
-                    store.with_transaction(transaction)[t].vindex[*voxels.T].write(values.astype(np.uint32)).result()
+        for level, (shards, chunks) in enumerate(self._grids):
+            if level:
+                sampled = (voxels % self.stride_to(level) == 0).all(axis=1)
+                voxels, values = voxels[sampled] // self.stride_to(level), values[sampled]
+            for index, rows in shards.group(voxels).items():
+                shard, local = self._shard(t, level, index), voxels[rows] % shards.block
+                with _editing:
+                    encoded = shard.read(chunks.indices())
+                    for chunk, inside in chunks.group(local).items():
+                        labels = shard.decode(encoded.get(chunk))
+                        labels[*(local[inside] % chunks.block).T] = values[rows[inside]]
+                        encoded[chunk] = shard.encode(labels)
+                    shard.write(encoded)
 
     def frames(self) -> set[int]:
         """Those of which anything is stored."""
@@ -161,7 +169,7 @@ class LabelStore:
     def sweep_frame(self, t: int) -> None:
         """Remove what killed writers left half done."""
         for level in range(len(self.levels)):
-            remove(*self._frame_folder(t, level).rglob("*.__lock"))
+            remove(*self._frame_folder(t, level).rglob(".*.partial"))
 
     def follow(self, frames: int, origin: Sequence[float], time_step: float | None) -> Self:
         """Take on a movie's length and its place in space and time, which change no voxel."""
@@ -183,14 +191,3 @@ class LabelStore:
 
     def _frame_folder(self, t: int, level: int) -> Path:
         return self.path / str(level) / "c" / str(t)
-
-
-@contextmanager
-def _system_errors(path: Path) -> Iterator[None]:
-    """tensorstore reports a full disk as a ValueError."""
-    try:
-        yield
-    except ValueError as error:
-        if found := re.search(r"OS error (\d+)", str(error)):
-            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
-        raise OSError(errno.EIO, str(error), str(path)) from error
