@@ -81,7 +81,7 @@ COMMANDS = {
     "train": Command(
         "train or fine-tune a model on your own annotations",
         {
-            "DATA": "a folder with images/*.tif and masks/*.tif; with --points, a movie; with --tracker, a lineage table",
+            "DATA": "a folder with images/ and masks/; with --points, a movie; with --tracker, a lineage table",
             "MODEL": "the file to write",
         },
         TrainingSettings,
