@@ -1,6 +1,9 @@
 """Where a network runs, and in what precision."""
 
 import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 
@@ -32,6 +35,17 @@ def gpu_count() -> int:
 def use_one_thread() -> None:
     """For a task that is one of many."""
     torch.set_num_threads(1)
+
+
+@contextmanager
+def side_by_side(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads for small passes of a network. Afterwards torch has its own threads back."""
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(count, initializer=use_one_thread) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 def fastest_precision(device: torch.device) -> str:

@@ -48,8 +48,11 @@ def block_voxels(settings: Settings, memory: int) -> int:
     """A power of two, so that a run that resumes on a like machine has the same blocks."""
     if settings.block:
         return math.prod(settings.block)
-    fitting = max(min(settings.memory, memory) // BYTES_PER_BLOCK_VOXEL, _SMALLEST_BLOCK)
-    return min(2 ** int(math.log2(fitting)), _LARGEST_BLOCK)
+    return _power_of_two(min(settings.memory, memory) // BYTES_PER_BLOCK_VOXEL)
+
+
+def _power_of_two(voxels: int) -> int:
+    return int(2 ** int(math.log2(min(max(voxels, _SMALLEST_BLOCK), _LARGEST_BLOCK))))
 
 
 def frames_at_once(frame_voxels: int, block: int, workers: int) -> int:
@@ -69,6 +72,8 @@ def make_frames(
 ) -> None:
     """`on_final` hears of each frame, in order, once it will not change again; `on_progress` of the share done."""
     size, voxels = math.prod(plan.source.shape), block_voxels(plan.settings, workers.memory)
+    if not plan.settings.block:  # a small movie is cut finer, so that each thread gets a part
+        voxels = min(voxels, _power_of_two(len(plan.frames) * size // workers.threads))
     kept = destination.folder.records.frames().intersection(plan.frames)
     handed: Diameter = Future()
     handed.set_result(plan.diameter)

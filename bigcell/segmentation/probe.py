@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from bigcell.blocks.grid import Box, Index, relative, whole
+from bigcell.blocks.resources import cores
 from bigcell.methods.distance import UNIT
+from bigcell.models.devices import side_by_side
 from bigcell.models.settings import ModelSettings
 from bigcell.movie.sources import open_movie
 from bigcell.segmentation.job import Model
@@ -60,7 +62,9 @@ def probe_diameter(source: Source, t: int, thumbnail: NDArray[np.uint8], step: I
         return _try_scale(part, source.movie.voxel_size, diameter, predictor, model.settings)
 
     widest = min(voxels.shape[1:])
-    trials = [trial for d in _TRIALS[widest >= 2 * _TRIALS] if (trial := attempt(d * voxel_size[2]))]
+    # Nothing else can start before the diameter is known.
+    with side_by_side(min(cores(), 4)) as pool:
+        trials = list(filter(None, pool.map(attempt, _TRIALS[widest >= 2 * _TRIALS] * voxel_size[2])))
     trials = [trial for trial in trials if trial.merit > _LEAST_MERIT and trial.diameter > _FINEST * voxel_size[2]]
     if not trials:
         return None
