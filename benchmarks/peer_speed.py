@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 REQUIREMENTS = {
     "dask-image": ["dask-image", "zarr"],
     "Cellpose": ["cellpose==3.1.1.2"],
-    "StarDist": ["stardist==0.9.1", "tensorflow-cpu", "numpy<2"],
+    "StarDist": ["stardist==0.9.1", "tensorflow-cpu", "setuptools<80"],
     "Ultrack": ["ultrack==0.8.0"],
     "laptrack": ["laptrack==0.17.1"],
     "btrack": ["btrack==0.7.0"],
@@ -52,7 +52,7 @@ def on_images(folder: Path, dense: Path) -> Iterator[tuple[str, float | None]]:
             if python is None:
                 yield peer, None
             elif peer == "dask-image":
-                movie = repeated(dense, 2)
+                movie = repeated(dense, 1)
                 yield (
                     peer,
                     voxels(movie) / timed_process([script, movie / "0", temporary], ONE_THREAD | AVX2, python)["cpu_s"],
