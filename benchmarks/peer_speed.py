@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 REQUIREMENTS = {
     "dask-image": ["dask-image", "zarr"],
     "Cellpose": ["cellpose==3.1.1.2"],
-    "StarDist": ["stardist==0.9.1", "tensorflow-cpu", "setuptools<80"],
+    "StarDist": ["stardist>=0.9.2", "tensorflow-cpu", "setuptools<80"],
     "Ultrack": ["ultrack==0.8.0"],
     "laptrack": ["laptrack==0.17.1"],
     "btrack": ["btrack==0.7.0"],
@@ -44,6 +44,14 @@ def printed(python: object, script: Path, *arguments: object, environment: dict[
     return float(subprocess.check_output(command, env=os.environ | ONE_THREAD | environment).split()[-1])
 
 
+def peer_printed(python: Path, script: Path, *arguments: object) -> float | None:
+    """None if the peer does not run here; its own error says why."""
+    try:
+        return printed(python, script, *arguments)
+    except subprocess.CalledProcessError:
+        return None
+
+
 def on_images(folder: Path, dense: Path) -> Iterator[tuple[str, float | None]]:
     """Voxels per CPU-second on `dense`. The slow ones get a crop."""
     for peer in ("dask-image", "Cellpose", "StarDist", "Ultrack"):
@@ -60,9 +68,9 @@ def on_images(folder: Path, dense: Path) -> Iterator[tuple[str, float | None]]:
             elif peer == "Ultrack":
                 crop = zarr.open_array(dense.with_name("labels.ome.zarr") / "0", mode="r")[:4, :48, :192, :192]
                 np.save(Path(temporary, "labels.npy"), np.unique(crop, return_inverse=True)[1].astype(np.int32))
-                yield peer, printed(python, script, Path(temporary, "labels.npy"), temporary)
+                yield peer, peer_printed(python, script, Path(temporary, "labels.npy"), temporary)
             else:
-                yield peer, printed(python, script)
+                yield peer, peer_printed(python, script)
 
 
 def on_points(folder: Path, cells: int, frames: int = 5) -> Iterator[tuple[str, float | None]]:
@@ -72,7 +80,8 @@ def on_points(folder: Path, cells: int, frames: int = 5) -> Iterator[tuple[str, 
     python = install(folder, "laptrack")
     yield "laptrack", python and time_laptrack(python, cells, frames)[0]
     python, table = install(folder, "btrack"), points_table(folder, cells, frames)
-    yield "btrack", python and len(pd.read_csv(table)) / printed(python, HERE / "peers" / "run_btrack.py", table)
+    seconds = python and peer_printed(python, HERE / "peers" / "run_btrack.py", table)
+    yield "btrack", seconds and len(pd.read_csv(table)) / seconds
 
 
 def points_table(folder: Path, cells: int, frames: int) -> Path:

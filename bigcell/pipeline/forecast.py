@@ -32,8 +32,9 @@ _CROP_VOXELS, _CROPS, _FEWEST_CROPS = 2**20, 16, 4
 _MOST_DECODED = 2**29  # voxels; a source with large pieces gives fewer crops
 # What the crops do not show, as measured on `dense`.
 _DISK_PER_CELL, _MEMORY_PER_CELL, _SECONDS_PER_CELL, _MEMORY_PER_BLOCK_VOXEL = 300, 3500, 2e-5, 30
-# Bytes per voxel that no movie passes, of labels and tables, and of scratch beside copies of the channels.
-_MOST_RESULT, _MOST_SCRATCH = 4, 150
+# Bytes per voxel that no movie passes, of labels and tables, of scratch beside copies of the channels, and of a
+# recurrent network's state.
+_MOST_RESULT, _MOST_SCRATCH, _MOST_STATE = 4, 150, 4000
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ def check_disk(plan: Plan, ledger: Ledger, stage: str) -> None:
     left = len(set(plan.frames) - kept)
     at_once = min(frames_at_once(voxels, block_voxels(plan.settings, memory), workers), left)
     worst = voxels * (left * _MOST_RESULT + at_once * (_MOST_SCRATCH + len(movie.channels) * movie.dtype.itemsize))
-    if not plan.remembers and worst <= min(shutil.disk_usage(place).free for place in (result, scratch)):
+    if worst + plan.remembers * voxels * _MOST_STATE <= min(
+        shutil.disk_usage(place).free for place in (result, scratch)
+    ):
         return
     needs = forecast(plan)
     for_result = needs.disk * left // len(plan.frames) - (0 if kept else _size(folder.labels_path))
