@@ -13,6 +13,7 @@ import time
 import warnings
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from measure import show
 import bigcell
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.methods.method import method_named
+from bigcell.models.files import load_network, read_settings, save_model
 from bigcell.models.settings import ModelSettings
 from bigcell.settings import METHODS, TrainingSettings
 from bigcell.training.augment import Batches
@@ -88,6 +90,13 @@ def train(name: str, sets: dict[str, list[Example]], width: int, steps: int, des
     train_model(splits, dest, replace(model, usual_diameter=12), schedule, "cpu", None, False, batches)
 
 
+def unsplit(model: Path) -> Path:
+    """As in the paper's own comparison, since the other methods have no such step."""
+    settings, dest = read_settings(model), model.with_name("unsplit")
+    save_model(dest, load_network(model), replace(settings, thresholds=replace(settings.thresholds, split=None)))
+    return dest
+
+
 def errors(found: np.ndarray, truth: np.ndarray) -> Counter[str]:
     """As the Cell Tracking Challenge counts them. A split is an extra object that lies mostly in one nucleus."""
     overlap = Overlap(found, truth)
@@ -131,8 +140,9 @@ def main() -> None:
             start, model = time.process_time(), Path(folder, "model")
             train(name, sets, args.width, args.steps, model)
             show(method=name, cpu_s=time.process_time() - start)
-            for test, examples in tests.items():
-                show(method=name, data=test, images=len(examples), **score(model, examples))
+            models = {name: model} | ({"paper, without splitting": unsplit(model)} if name == "paper" else {})
+            for (variant, model), (test, examples) in product(models.items(), tests.items()):
+                show(method=variant, data=test, images=len(examples), **score(model, examples))
 
 
 if __name__ == "__main__":

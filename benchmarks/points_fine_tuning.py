@@ -1,4 +1,4 @@
-"""What centres alone do for the shipped model, on very noisy sequences.
+"""What centres alone do for the shipped model, on sequences with more and more noise.
 
 .venv/bin/python benchmarks/points_fine_tuning.py
 """
@@ -19,7 +19,7 @@ STEPS, DIAMETER = 300, 6
 
 def main() -> None:
     warnings.simplefilter("ignore", bigcell.BigcellWarning)
-    for workload in ("noisy", "dense"):
+    for workload in ("dense", "dim", "noisy"):
         with tempfile.TemporaryDirectory() as temporary:
             folder, start = Path(temporary), time.process_time()
             movie, test = (simulate(folder, workload, (4, 24, 128, 128), seed) for seed in (1, 11))

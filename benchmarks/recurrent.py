@@ -24,11 +24,13 @@ from bigcell.training import nuclei
 DENSE = WORKLOADS["dense"]
 # A nucleus is brighter than the background by half the standard deviation of a voxel's noise.
 NOISY = replace(DENSE, specimen=replace(DENSE.specimen, speed=0.05), optics=replace(DENSE.optics, photons=1.1))
+_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)
+DIM = replace(NOISY, optics=replace(NOISY.optics, photons=4))
 TRAINING, TEST = (16, 24, 128, 128), (20, 20, 80, 80)
 
 
 def simulate(folder: Path, workload: str, shape: tuple[int, ...], seed: int) -> Path:
-    with mock.patch.dict(WORKLOADS, noisy=NOISY):
+    with mock.patch.dict(WORKLOADS, noisy=NOISY, dim=DIM):
         return bigcell.simulate(
             folder / f"{workload}-{seed}", workload=workload, shape=shape, seed=seed, progress=False
         )
@@ -75,7 +77,7 @@ def main() -> None:
                     forgetful = train(movie, "noisy, trained without memory")
                 tuning = simulate(folder, workload, (6, *TEST[1:]), seed=2)
                 thresholds = {
-                    m: max((0.1, 0.3, 0.5, 0.7), key=lambda s, m=m: scores(m, tuning, seed_threshold=s)["detection F1"])
+                    m: max(_THRESHOLDS, key=lambda s, m=m: scores(m, tuning, seed_threshold=s)["detection F1"])
                     for m in (model, cleared(model), forgetful)
                 }
             for model, threshold in thresholds.items():

@@ -81,6 +81,7 @@ class ModelSettings:
     flat_diameter: float = 16.0  # the same for 2D images, which can afford more
     size_correction: float = 1.0  # the annotated diameter over the one that its own labels give
     z_step: float = 2.0  # pixels; planes closer than this are merged
+    faint: bool = False  # whether it learned nuclei in tiles that look like noise, which then cannot be skipped
     # Pixels across a nucleus in the training images. If given, a run takes it for the movie's, and estimates none.
     usual_diameter: float | None = None
     usual_micrometres: float | None = None  # the same, for a movie that is calibrated

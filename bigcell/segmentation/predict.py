@@ -31,9 +31,13 @@ def make_predictor(
     dtype, on_gpu = getattr(torch, fastest_precision(device)), device.type == "cuda"
     if isinstance(network, Network):
         if not on_gpu and network.ranges and integers.supported():
-            return Predictor(network, device, torch.uint8, flips, integers=integers.IntegerNetwork(network))
+            return Predictor(
+                network, device, torch.uint8, flips, integers=integers.IntegerNetwork(network), faint=model.faint
+            )
         kind = BatchPredictor if on_gpu else Predictor
-        return kind(network.for_inference(device, dtype), device, dtype, flips, model.thresholds.mask)
+        return kind(
+            network.for_inference(device, dtype), device, dtype, flips, model.thresholds.mask, faint=model.faint
+        )
     from bigcell.models.unet import UNet
     from bigcell.segmentation.slices import SlicePredictor
 

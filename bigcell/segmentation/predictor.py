@@ -30,6 +30,7 @@ class Predictor:
     flips: bool = False
     mask_threshold: float = 0
     integers: IntegerNetwork | None = None  # takes the network's place, if the dtype is uint8
+    faint: bool = False  # as in `ModelSettings`
 
     @property
     def name(self) -> str:
@@ -50,6 +51,7 @@ class Predictor:
 
     def predict(self, scaled: NDArray[np.float32], window: Box, core: Box, noise: float) -> Maps | None:
         """Maps of `core` from the voxels of `window`, or None if nothing there stands out from the noise."""
+        noise = 0.0 if self.faint else noise
         occupied = occupied_tiles(scaled, relative(core, window), self.network.architecture.slices, noise)
         return self._maps(scaled, window, core, occupied) if occupied.any() else None
 

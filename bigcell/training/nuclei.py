@@ -25,7 +25,14 @@ from bigcell.training.loop import Schedule, fit
 from bigcell.training.picture import draw_training
 from bigcell.training.recipes import adapted, recipe, starting_point
 from bigcell.training.samples import Sample, share_weight
-from bigcell.training.thresholds import fit_size_correction, fit_thresholds, predict_image, predict_samples, score
+from bigcell.training.thresholds import (
+    are_faint,
+    fit_size_correction,
+    fit_thresholds,
+    predict_image,
+    predict_samples,
+    score,
+)
 
 _VALIDATION_SHARE = 0.15
 
@@ -120,6 +127,7 @@ def train_model(
     all_maps, thresholds = [predicted for part in maps for predicted in part], model.thresholds
     if isinstance(network, Network):  # the papers' thresholds are fixed
         thresholds = fit_thresholds([split.validation for split in splits], maps, thresholds)
+        model = replace(model, faint=are_faint(validation, model.architecture.slices))
     correction = fit_size_correction(validation, all_maps, thresholds)
     save_model(dest, network, replace(model, thresholds=thresholds, size_correction=correction))
     draw_training(picture, history, validation, all_maps, thresholds)

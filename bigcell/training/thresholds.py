@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from bigcell.blocks.grid import whole
 from bigcell.evaluation.overlap import Overlap, OverlapScore
 from bigcell.methods.distance import Maps
 from bigcell.models.settings import Thresholds
+from bigcell.segmentation.occupancy import TILE, occupied_tiles
 from bigcell.segmentation.predictor import Predictor
 from bigcell.segmentation.refine import label_volume
 from bigcell.segmentation.scale import ModelGrid
-from bigcell.segmentation.survey import Levels
+from bigcell.segmentation.survey import Levels, survey_volume
 from bigcell.training.samples import Sample, mask_diameter
 
 if TYPE_CHECKING:
     from bigcell.segmentation.slices import SlicePredictor
 
 _AS_IS = Levels(0, 1, 0)
+_MOST_SKIPPED = 0.02
 _CHOICES = {
     "peak": (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65),
     "seed": (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
@@ -67,6 +70,16 @@ def fit_thresholds(sets: list[list[Sample]], maps: list[list[Maps]], start: Thre
             if (trial_merit := merit(trial)) > best_merit:
                 best, best_merit = trial, trial_merit
     return best
+
+
+def are_faint(samples: list[Sample], slices: int) -> bool:
+    """Whether a run would skip, as mere noise, the tiles of more than a few of their nuclei."""
+    skipped = []
+    for sample in (sample for sample in samples if min(sample.image.shape[1:]) >= TILE):
+        image, levels = survey_volume(sample.image, (1, 1, 1))
+        occupied = occupied_tiles(image, whole(image.shape), slices, levels.noise)
+        skipped += (~occupied[*(sample.centres // (slices, TILE, TILE)).T]).tolist()
+    return sum(skipped) > _MOST_SKIPPED * len(skipped)
 
 
 def fit_size_correction(samples: list[Sample], maps: list[Maps], thresholds: Thresholds) -> float:

@@ -6,13 +6,17 @@ from safetensors.numpy import load_file
 from scenes import DIAMETER, VOXEL, balls, command, lattice, photograph, save_stack, segment
 
 import bigcell
-from bigcell.models.files import DEFAULT_MODEL
+from bigcell.models.files import DEFAULT_MODEL, load_network
 from bigcell.models.settings import ModelSettings
+from bigcell.segmentation.predict import make_predictor
+from bigcell.segmentation.scale import ModelGrid
+from bigcell.segmentation.survey import Levels
 from bigcell.settings import TrainingSettings
 from bigcell.training import points
 from bigcell.training.growing import grow_labels
 from bigcell.training.points import MarkedMovie
-from bigcell.training.samples import UNKNOWN
+from bigcell.training.samples import UNKNOWN, make_sample
+from bigcell.training.thresholds import are_faint
 
 SHAPE = (9, 72, 72)
 CENTRES = lattice(SHAPE).astype(float)
@@ -98,3 +102,11 @@ def test_the_command_fine_tunes_the_shipped_model(movie, tmp_path):
     assert 0 < np.abs(tuned - shipped).mean() < 0.1 * np.abs(shipped).mean()
     result = segment(photograph(TRUTH > 0, 9), tmp_path / "out", model=tmp_path / "tuned")
     assert bigcell.evaluate(result, TRUTH, axes="ZYX", progress=False)["F1 at IoU 0.5"] == 1
+
+
+@pytest.mark.parametrize(("noise", "faint"), [(0.1, False), (4, True)])
+def test_no_tile_is_skipped_as_noise_for_a_model_of_nuclei_that_faint(noise, faint):
+    image = ((TRUTH > 0) + np.random.default_rng(0).normal(0, noise, SHAPE)).astype(np.float32)
+    assert are_faint([make_sample("", image, TRUTH, 2, 12, ModelSettings())], slices=2) == faint
+    predictor = make_predictor(load_network(DEFAULT_MODEL), ModelSettings(faint=faint), "cpu")
+    assert predictor.predict_volume(ModelGrid(SHAPE, (1.0, 1.0, 1.0)), image, Levels(0, 1, noise=99)).any() == faint
