@@ -178,9 +178,5 @@ def split_cells(job: FrameJob, merged: Merged, workers: Workers) -> Numbering:
 
 
 def _by_block(blocks: BlockGrid, voxels: NDArray[Any]) -> dict[Index, NDArray[np.intp]]:
-    """The rows of `voxels` that lie in each block."""
-    owners = np.zeros(len(voxels), np.int32)
-    for axis, count in enumerate(blocks.counts):
-        owners = owners * count + (voxels[:, axis] // blocks.block[axis]).astype(np.int32)
-    ends = np.cumsum(np.bincount(owners, minlength=int(np.prod(blocks.counts))))
-    return dict(zip(blocks.indices(), np.split(np.argsort(owners, kind="stable"), ends[:-1]), strict=True))
+    """The rows of `voxels` that lie in each block, be it none."""
+    return dict.fromkeys(blocks.indices(), np.empty(0, np.intp)) | blocks.group(voxels)
