@@ -12,6 +12,7 @@ import pandas as pd
 import zarr
 from measure import AVX2, timed_process
 from movies import repeated, voxels
+from threadpoolctl import threadpool_limits
 from tracking_speed import swirling_lattice, time_bigcell, time_laptrack
 
 HERE = Path(__file__).parent
@@ -74,11 +75,12 @@ def on_images(folder: Path, dense: Path) -> Iterator[tuple[str, float | None]]:
 
 
 def on_points(folder: Path, cells: int, frames: int = 5) -> Iterator[tuple[str, float | None]]:
-    """Detections per CPU-second, without imports."""
-    time_bigcell(300, 3)
-    yield "bigcell", time_bigcell(cells, frames)[0]
+    """Detections per CPU-second, without imports or compilation; bigcell and laptrack as the best of three."""
+    with threadpool_limits(1):  # as in a run, and as for the peers
+        rate = max(time_bigcell(cells, frames)[0] for _ in range(3))
+    yield "bigcell", rate
     python = install(folder, "laptrack")
-    yield "laptrack", python and time_laptrack(python, cells, frames)[0]
+    yield "laptrack", python and max(time_laptrack(python, cells, frames)[0] for _ in range(3))
     python, table = install(folder, "btrack"), points_table(folder, cells, frames)
     seconds = python and peer_printed(python, HERE / "peers" / "run_btrack.py", table)
     yield "btrack", seconds and len(pd.read_csv(table)) / seconds

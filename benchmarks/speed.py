@@ -116,7 +116,7 @@ class Benchmark:
         for kind in ("strong", "weak"):
             for count in counts:
                 case = count, frames * (max(counts) if kind == "strong" else count)
-                movie = repeated(self.movie("dense"), case[1])
+                movie = repeated(self.movie(self.arguments.workload), case[1])
                 if case not in walls and self.arguments.cluster:
                     walls[case] = self.run(movie, "--cluster", self.cluster_file(count), environment={})["wall_s"]
                 elif case not in walls:
@@ -191,7 +191,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, help="a fresh one for each FOLDER if absent")
     parser.add_argument("--gvoxel", type=float, default=2, help="of the headline's movies")
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--frames", type=int, default=3, help="of 75 Mvoxel, for each worker")
+    parser.add_argument("--frames", type=int, default=7, help="for each worker")
+    parser.add_argument("--workload", choices=SHAPES, default="embryo", help="for the part `workers`")
     parser.add_argument("--cluster", type=Path)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

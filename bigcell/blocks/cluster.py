@@ -74,14 +74,16 @@ class Cluster:
             while waiting or flying:
                 check()
                 self.alarm()
-                while waiting and len(flying) < 2 * self.threads + 2:
-                    key = waiting.popleft()
+                window = 2 * self.threads + 2
+                # Several at once, since each submission costs the scheduler more than a task does.
+                if waiting and len(flying) <= window - max(window // 8, 1):
                     # A lost block gets a new name, for the scheduler remembers that the old one failed.
-                    name = (*key, losses[key])
-                    task = {name: graph[key].substitute({}, key=name)}
-                    future = self.client.get(task, name, sync=False, priority=priority, **self._placement(gpu))
-                    flying[name] = future
-                    future.add_done_callback(lambda future: ended.put(future.key))
+                    chosen = [waiting.popleft() for _ in range(min(window - len(flying), len(waiting)))]
+                    tasks = {(*key, losses[key]): graph[key].substitute({}, key=(*key, losses[key])) for key in chosen}
+                    futures = self.client.get(tasks, list(tasks), sync=False, priority=priority, **self._placement(gpu))
+                    for future in futures:
+                        flying[future.key] = future
+                        future.add_done_callback(lambda future: ended.put(future.key))
                 try:
                     name = ended.get(timeout=0.5)
                 except queue.Empty:

@@ -84,7 +84,7 @@ def test_samples_find_a_specimen_amid_noise_and_give_the_levels_of_the_frame():
     scout = Scout(Source.of(bigcell.open_movie(frame, voxel_size=VOXEL), Settings()), 0)
     z, y, x = scout.search()
     assert 54 <= z < 90 and 400 <= y < 616 and 50 <= x < 266
-    assert 400 < scout.levels(frame[:8, :64, :64], (1, 1, 1)).high < 560
+    assert 400 < scout.levels(frame[:8, :64, :64], (1, 1, 1), False).high < 560
 
 
 def test_a_header_without_chunks_gives_a_picture_and_says_that_it_is_blank(shared, capsys):
