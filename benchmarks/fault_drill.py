@@ -193,7 +193,7 @@ def main() -> None:
     for fault in args.faults:
         disturb: Callable[[], float] = getattr(drill, fault)
         redone = disturb()
-        show(fault=fault, identical=True, redone=round(redone, 4))
+        show(fault=fault, identical=True, redone=abs(round(redone, 4)))
         assert redone < 0.1
 
 

@@ -129,7 +129,7 @@ class Benchmark:
         return path
 
     def sizes(self) -> Rows:
-        """Tenfold steps. The smaller of each pair is large enough for start-up not to hide what grows."""
+        """Tenfold steps, start-up included."""
         block, clip = self.movie("dense", (1, 32, 256, 256)), self.movie("dense", (4, 24, 128, 128))
         for tiles in ((3, 2, 2), (10, 3, 4)):
             yield show(growing="voxels", **self.run(repeated(block, 1, tiles), "--workers", 1))
