@@ -17,13 +17,13 @@ import zarr
 from numpy.typing import NDArray
 from zarr.storage import FsspecStore, LocalStore
 
-from bigcell.movie.arrays import Box, Index, LazyArray, piece_box, piece_ranges
+from bigcell.movie.arrays import Box, Index, LazyArray, extent, piece_box, piece_ranges
 from bigcell.movie.locations import Location, Remote, Status, file_stamp, remote_status, status
 
 _METADATA = {"zarr": ".zarray", "zarr3": "zarr.json", "n5": "attributes.json"}
 _RECENT_SECONDS = 600
 _SHORT_LISTING = 1000
-_LARGE_CHUNK = 2**18
+_LARGE_CHUNK, _SMALL_CROP = 2**18, 2**17
 _CACHE_BYTES = 2**27
 _REQUESTS_AT_ONCE = 16
 
@@ -51,6 +51,12 @@ class ChunkFiles(LazyArray):
             part.stop - part.start == 1 and min(n, length - part.start // n * n) > 1
             for part, n, length in zip(box, self.chunks, self.shape, strict=True)
         )
+        # A small cut out of a chunk, as for a picture, is not worth the cache's import.
+        cut = any(
+            1 < held < min(n, length) for held, n, length in zip(extent(box), self.chunks, self.shape, strict=True)
+        )
+        if cut and math.prod(extent(box)) <= _SMALL_CROP and True not in self._opened:
+            shared = False
         if shared not in self._opened:
             self._opened[shared] = self._open(shared)
         return np.asarray(self._opened[shared][box])
