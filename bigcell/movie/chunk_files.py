@@ -51,10 +51,8 @@ class ChunkFiles(LazyArray):
             part.stop - part.start == 1 and min(n, length - part.start // n * n) > 1
             for part, n, length in zip(box, self.chunks, self.shape, strict=True)
         )
-        # A small cut out of a chunk, as for a picture, is not worth the cache's import.
-        cut = any(
-            1 < held < min(n, length) for held, n, length in zip(extent(box), self.chunks, self.shape, strict=True)
-        )
+        # A small cut out of a frame, as for a picture, is not worth the cache's import.
+        cut = any(1 < held < length for held, length in zip(extent(box), self.shape, strict=True))
         if cut and math.prod(extent(box)) <= _SMALL_CROP and True not in self._opened:
             shared = False
         if shared not in self._opened:

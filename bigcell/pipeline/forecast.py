@@ -32,6 +32,7 @@ _CROP_VOXELS, _CROPS, _FEWEST_CROPS = 2**20, 16, 4
 _MOST_DECODED = 2**29  # voxels; a source with large pieces gives fewer crops
 # What the crops do not show, as measured on `dense`.
 _DISK_PER_CELL, _MEMORY_PER_CELL, _SECONDS_PER_CELL, _MEMORY_PER_BLOCK_VOXEL = 300, 3500, 2e-5, 30
+_CHECKPOINTS_PER_CELL = 5000  # bytes, for each cell of one frame
 # Bytes per voxel that no movie passes, of labels and tables, of scratch beside copies of the channels, and of a
 # recurrent network's state.
 _MOST_RESULT, _MOST_SCRATCH, _MOST_STATE = 4, 150, 4000
@@ -75,9 +76,9 @@ def forecast(plan: Plan) -> Forecast:
     each = labels * scale + cells * _DISK_PER_CELL + min(record.thumbnail.size * scale, 2**21) * filled
     return Forecast(
         workers,
-        frames * (seconds * scale + 2 * read_seconds * voxels + cells * _SECONDS_PER_CELL) / workers,
+        float(frames * (seconds * scale + read_seconds * voxels + cells * _SECONDS_PER_CELL) / workers),
         int(LIBRARIES + workers * min(block, voxels) * _MEMORY_PER_BLOCK_VOXEL + cells * _MEMORY_PER_CELL),
-        int(frames * each + 2 * state * scale),
+        int(frames * each + 2 * state * scale + cells * _CHECKPOINTS_PER_CELL),
         int(scratch * at_once),
         round(cells),
     )

@@ -8,7 +8,7 @@ import pytest
 from scenes import command
 
 import bigcell
-from bigcell.pipeline import linking
+from bigcell.pipeline import checkpoints, linking
 from bigcell.pipeline.ledger import Ledger
 from bigcell.segmentation import tasks
 from bigcell.settings import Settings
@@ -92,6 +92,8 @@ def test_a_run_that_has_lost_its_folder_writes_no_more(tmp_path, monkeypatch):
 
 
 def test_a_run_that_the_disk_cannot_hold_is_refused_up_front(movie, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(checkpoints, "LEAST_SECONDS", 0)  # as in a long run, whatever this machine's speed
+    monkeypatch.setattr(checkpoints, "LARGEST_SHARE", float("inf"))
     needs, usage = bigcell.info(movie), shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=needs.disk))
     assert command("run", movie, tmp_path / "out") == 2
